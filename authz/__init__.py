@@ -1,0 +1,1 @@
+"""API keys for Envoy, with revocation you can prove."""

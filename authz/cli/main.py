@@ -1,0 +1,45 @@
+"""The entry point. It imports only the command that was asked for."""
+
+import importlib
+import pkgutil
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from authz.cli import commands
+from authz.core.keys import redact_keys
+from authz.runtime.errors import UserError
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("keyring-authz"))
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """API keys for Envoy, with revocation you can prove."""
+
+
+def build_app(command: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [command] if command in names else names:
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{name}").app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="authz")
+    except UserError as error:
+        print(f"error: {redact_keys(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,90 @@
+"""What a node knows about a key and its tenant."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Final, NamedTuple
+
+from authz.core import fields
+from authz.core.scopes import check_scope
+
+# A record's state. Plain numbers, because they are stored in one byte and compared on every Check.
+ACTIVE: Final = 0
+DISABLED: Final = 1
+REVOKED: Final = 2
+UNUSABLE: Final = 3  # it carries a restriction that this node cannot understand
+
+NEVER: Final = float("inf")
+
+
+class RateLimit(NamedTuple):
+    limit: int
+    window_seconds: int
+
+
+def rate_limit(limit: object, window_seconds: object) -> RateLimit:
+    if type(limit) is not int or not 1 <= limit <= fields.MAX_RATE_LIMIT:
+        raise ValueError(f"a limit is a whole number from 1 to {fields.MAX_RATE_LIMIT}")
+    if type(window_seconds) is not int or not 1 <= window_seconds <= fields.MAX_WINDOW_SECONDS:
+        raise ValueError(f"a window is 1 to {fields.MAX_WINDOW_SECONDS} whole seconds")
+    return RateLimit(limit, window_seconds)
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a key may do. Many keys have the same one, so they share it."""
+
+    scopes: frozenset[str] = frozenset()
+    rate_limits: tuple[RateLimit, ...] = ()
+    networks: tuple[fields.Network, ...] = ()
+
+    @cached_property
+    def scope_list(self) -> str:
+        return " ".join(sorted(self.scopes))
+
+    @cached_property
+    def text(self) -> str:
+        """`scopes;limits;networks`, which `parse_grant` reads back."""
+        limits = " ".join(f"{rule.limit}/{rule.window_seconds}" for rule in self.rate_limits)
+        return f"{self.scope_list};{limits};{' '.join(map(str, self.networks))}"
+
+
+@lru_cache(maxsize=4096)
+def parse_grant(text: str) -> Grant:
+    scopes, limits, networks = (part.split() for part in text.split(";"))
+    if (
+        len(scopes) > fields.MAX_SCOPES
+        or len(limits) > fields.MAX_RATE_LIMITS
+        or len(networks) > fields.MAX_CIDRS
+    ):
+        raise ValueError("too many scopes, limits or networks")
+    rules = (rule.partition("/") for rule in limits)
+    return Grant(
+        frozenset(map(check_scope, scopes)),
+        tuple(rate_limit(int(limit), int(window)) for limit, _, window in rules),
+        tuple(map(fields.parse_cidr, networks)),
+    )
+
+
+class Record(NamedTuple):
+    id: str
+    tenant_id: str
+    state: int = ACTIVE
+    epoch: int = 0  # the tenant's, when the key was minted
+    ends_at: float = NEVER  # Unix time of its expiry or, if revoked, of its revocation
+    grant: Grant = Grant()
+    metadata: str = ""  # as `fields.metadata_header` writes it
+
+
+class Tenant(NamedTuple):
+    epoch: int = 0
+    revoked_at: float = 0.0  # when the epoch last rose
+    state: int = ACTIVE
+    stale_reads: bool = True
+    rate_limits: tuple[RateLimit, ...] = ()
+
+
+DEFAULT_TENANT: Final = Tenant()
+
+
+def is_revoked(record: Record, tenant: Tenant) -> bool:
+    return record.state == REVOKED or record.epoch < tenant.epoch

@@ -1,0 +1,68 @@
+"""What a node sends to the control plane."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from authz.core.fields import check_id
+from authz.core.keys import Env
+
+SNAPSHOT_PATH = "/v1/feed/snapshot"
+DELTA_PATH = "/v1/feed/delta"
+COUNT_PATH = "/v1/feed/count"
+STREAM_PATH = "/v1/feed/stream"
+ACK_PATH = "/v1/feed/ack"
+USAGE_PATH = "/v1/feed/usage"
+SIGN_OFF_PATH = "/v1/feed/sign-off"
+
+MAX_TENANT_FILTER = 200
+MAX_PAGE_KEYS = 5000
+MAX_ANSWER_BYTES = 32 * 2**20
+MAX_USAGE_IDS = 5000
+MAX_VERSION = 2**53 - 1
+MAX_AGE_LIMIT_SECONDS = 3650 * 86_400
+HEARTBEAT_SECONDS = 5.0
+USAGE_REPORT_SECONDS = 30.0
+
+Id = Annotated[str, AfterValidator(check_id)]
+Version = Annotated[int, Field(ge=0, le=MAX_VERSION)]
+AgeLimit = Annotated[float, Field(gt=0, le=MAX_AGE_LIMIT_SECONDS)]
+UnixTime = Annotated[float, Field(ge=0, le=2**37)]
+
+
+class FeedQuery(BaseModel):
+    """The query string of every feed request: which feed, and who is asking.
+
+    A client that gives no `node_id` and `instance_id` is served, but is not part of the fleet.
+    """
+
+    project_id: Id
+    env: Env
+    tenant_id: Annotated[list[Id], Field(max_length=MAX_TENANT_FILTER)] = []
+    node_id: Id | None = None
+    instance_id: Id | None = None
+    address: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:\[\]-]{1,255}:[0-9]{1,5}$")] | None = None
+    staleness_ceiling: AgeLimit | None = None  # absent: off
+    max_policy_age: AgeLimit | None = None  # absent: off
+    acked: Version | None = None
+
+
+class SnapshotQuery(FeedQuery):
+    max_keys: Annotated[int, Field(ge=1)] | None = None
+    cursor: Annotated[str, Field(max_length=512)] | None = None
+
+
+class DeltaQuery(FeedQuery):
+    since: Version
+    max_changes: Annotated[int, Field(ge=1)] = 500
+
+
+class UsageReport(BaseModel):
+    """Keys that were presented to this node.
+
+    The last report of a batch gives `until`: every use between `since` and then has now been sent.
+    """
+
+    key_ids: Annotated[list[Id], Field(max_length=MAX_USAGE_IDS)]
+    since: UnixTime
+    until: UnixTime | None = None

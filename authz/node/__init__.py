@@ -1,0 +1,1 @@
+"""The ext_authz server, which answers from memory."""

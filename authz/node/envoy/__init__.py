@@ -1,0 +1,1 @@
+"""Envoy's Check messages, read and written."""
