@@ -1,0 +1,1 @@
+"""The whole system on loopback, with a tour of what it does."""
