@@ -1,0 +1,148 @@
+"""The decision. It reads top to bottom like the table in docs/decisions.md."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Protocol
+
+from authz.core.fields import Network
+from authz.core.freshness import AgeLimits, Coverage, Mode
+from authz.core.keys import Env, env_of
+from authz.core.limits import RateCounters
+from authz.core.records import ACTIVE, DEFAULT_TENANT, DISABLED, REVOKED, Record, Tenant
+from authz.core.routes import Route, is_read_only
+from authz.core.scopes import covers_all
+from authz.core.verdict import Reason, Verdict
+
+DEFAULT_READ_SCOPES = ("read:*", "*:read")
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """The node's settings that bear on the decision."""
+
+    env: Env = "live"
+    on_unavailable: Mode = Mode.STALE_THEN_CLOSED
+    ages: AgeLimits = field(default_factory=AgeLimits)
+    read_scopes: tuple[str, ...] = DEFAULT_READ_SCOPES
+    deny_hashes: frozenset[bytes] = frozenset()
+
+
+class Request(Protocol):
+    @property
+    def route(self) -> Route: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def method(self) -> bytes: ...
+    @property
+    def address(self) -> str: ...
+
+
+class StoreView(Protocol):
+    polled_at: float  # on the monotonic clock; minus infinity while cold
+    coverage: Coverage
+    tenants: dict[str, Tenant]
+
+    def find(self, digest: bytes) -> Record | None: ...
+    def nodes_serving(self, tenant_id: str) -> int: ...
+
+
+def decide(
+    request: Request,
+    store: StoreView,
+    policy: Policy,
+    now: float,
+    monotonic_now: float,
+    counters: RateCounters,
+) -> Verdict:
+    route, key = request.route, request.key
+    if route.refusal:
+        return Verdict(route.refusal)
+    if route.public:
+        return Verdict(Reason.PUBLIC)
+    if key is None:
+        return Verdict(Reason.MISSING_KEY)
+
+    # The age is read before the lookup, so it never vouches for a change that the lookup missed.
+    age = monotonic_now - store.polled_at
+    digest = sha256(key).digest()
+    record = store.find(digest)
+    if digest in policy.deny_hashes:
+        return Verdict(Reason.REVOKED, record)
+    if record is None:
+        return Verdict(_reason_for_miss(request, key, store, policy, age))
+
+    _, tenant_id, state, epoch, ends_at, grant, _ = record
+    tenant = store.tenants.get(tenant_id, DEFAULT_TENANT)
+    if state == REVOKED or epoch < tenant.epoch:
+        return Verdict(Reason.REVOKED, record)
+    if state == DISABLED or tenant.state == DISABLED:
+        return Verdict(Reason.DISABLED, record)
+    if now >= ends_at:
+        return Verdict(Reason.EXPIRED, record)
+    if state != ACTIVE or tenant.state != ACTIVE:
+        return Verdict(Reason.POLICY_UNAVAILABLE, record)
+    if not covers_all(grant.scopes, route.scopes):
+        return Verdict(Reason.INSUFFICIENT_SCOPE, record)
+    if grant.networks and not _is_within(request.address, grant.networks):
+        return Verdict(Reason.IP_NOT_ALLOWED, record)
+    if age > policy.ages.max_staleness and _is_too_stale(request, tenant, policy, age):
+        return Verdict(Reason.POLICY_STALE, record)
+    if grant.rate_limits or tenant.rate_limits:
+        quota = counters.take(record, tenant.rate_limits, store.nodes_serving(tenant_id), now)
+        return Verdict(Reason.RATE_LIMITED if quota.exceeded else Reason.OK, record, quota)
+    return Verdict(Reason.OK, record)
+
+
+def _is_too_stale(request: Request, tenant: Tenant, policy: Policy, age: float) -> bool:
+    """For a held key on a store that is not fresh."""
+    if policy.ages.is_too_old(age) or _mode(request, policy) is Mode.CLOSED:
+        return True
+    return policy.ages.is_past_ceiling(age) and not (
+        tenant.stale_reads and _is_read_only(request, policy)
+    )
+
+
+def _reason_for_miss(
+    request: Request, key: bytes, store: StoreView, policy: Policy, age: float
+) -> Reason:
+    # Judged only on a miss, so that an imported key may itself hold a comma.
+    if b"," in key:
+        return Reason.MULTIPLE_KEYS
+    env = env_of(key)
+    if env and env != policy.env:
+        return Reason.WRONG_ENV
+    if policy.ages.is_fresh(age):
+        # Read after the lookup: a store says that it is partial before it evicts.
+        coverage = store.coverage
+        if coverage is Coverage.COMPLETE:
+            return Reason.UNKNOWN_KEY if env else Reason.MALFORMED_KEY
+        if coverage is Coverage.TENANTS:
+            return Reason.NOT_SERVED
+    if (
+        env
+        and _mode(request, policy) is Mode.STALE_THEN_OPEN
+        and (not policy.ages.is_past_ceiling(age) or _is_read_only(request, policy))
+    ):
+        return Reason.UNVERIFIED
+    return Reason.POLICY_UNAVAILABLE
+
+
+def _mode(request: Request, policy: Policy) -> Mode:
+    return request.route.on_unavailable or policy.on_unavailable
+
+
+def _is_read_only(request: Request, policy: Policy) -> bool:
+    return is_read_only(request.route, request.method, policy.read_scopes)
+
+
+def _is_within(text: str, networks: tuple[Network, ...]) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    # A dual-stack listener reports IPv4 clients as ::ffff:a.b.c.d.
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
+        address = address.ipv4_mapped
+    return any(address in network for network in networks)

@@ -1,0 +1,118 @@
+"""Reads a feed answer whole, before any of it is applied."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+
+from authz.feed import changes
+from authz.feed.changes import Entry
+from authz.feed.requests import MAX_VERSION
+
+T = TypeVar("T")
+
+
+class BadAnswerError(Exception):
+    """The peer's fault: this is not what docs/feed.md describes."""
+
+
+class FeedId(NamedTuple):
+    project_id: str
+    env: str
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: int = 1
+    narrowed: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SnapshotPage:
+    version: int
+    time: float
+    next_cursor: str | None
+    tenants: list[Entry]
+    key_messages: list[Any]
+
+    def entries(self) -> Iterator[Entry]:
+        """Tenants, then keys. Lazy, so that a walk can pause for Checks in the middle of a page."""
+        yield from self.tenants
+        with _reading():
+            for message in self.key_messages:
+                yield changes.read_key(message, self.time)
+
+
+@dataclass(frozen=True)
+class Delta:
+    version: int
+    time: float
+    more: bool
+    entries: list[Entry]  # a key's tenant comes before it
+    ahead: list[Entry]
+    fleet: Fleet
+
+
+def read_snapshot_page(body: bytes, feed: FeedId) -> SnapshotPage:
+    with _reading():
+        page, version, time = _read_page(body, feed)
+        cursor = None if page["next_cursor"] is None else _typed(page, "next_cursor", str)
+        return SnapshotPage(version, time, cursor, _tenants(page, time), _typed(page, "keys", list))
+
+
+def read_delta(body: bytes, feed: FeedId, since: int) -> Delta:
+    with _reading():
+        page, version, time = _read_page(body, feed)
+        more = _typed(page, "more", bool)
+        if page["since"] != since or version < since or (more and version == since):
+            raise ValueError(f"it does not continue from version {since}")
+        entries = [changes.read_change(change, time) for change in _typed(page, "changes", list)]
+        ahead = [changes.read_change(change, time) for change in _typed(page, "ahead", list)]
+        narrowed = _typed(page["fleet"], "narrowed", dict)
+        fleet = Fleet(
+            _count(page["fleet"], "nodes"), {name: _count(narrowed, name) for name in narrowed}
+        )
+        return Delta(version, time, more, _tenants(page, time) + entries, ahead, fleet)
+
+
+def read_count(body: bytes) -> int:
+    with _reading():
+        return _count(orjson.loads(body), "keys")
+
+
+def _read_page(body: bytes, feed: FeedId) -> tuple[Any, int, float]:
+    page = orjson.loads(body)
+    if (page["project_id"], page["env"]) != feed:
+        raise ValueError("it is for another project or environment")
+    return page, _count(page, "version"), changes.read_time(page["time"])
+
+
+def _tenants(page: Any, time: float) -> list[Entry]:
+    return [changes.read_tenant(tenant, time) for tenant in _typed(page, "tenants", list)]
+
+
+def _typed(message: Any, name: str, kind: type[T]) -> T:
+    value: T = message[name]
+    if type(value) is not kind:
+        raise ValueError(f"{name[:40]} is not of type {kind.__name__}")
+    return value
+
+
+def _count(message: Any, name: str) -> int:
+    if not 0 <= (value := _typed(message, name, int)) <= MAX_VERSION:
+        raise ValueError(f"{name[:40]} is out of range")
+    return value
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except orjson.JSONDecodeError:
+        raise BadAnswerError("the answer is not JSON, or is cut short") from None
+    except KeyError as error:
+        raise BadAnswerError(f"the answer lacks the field {error}") from None
+    except changes.SHAPE_ERRORS as error:
+        raise BadAnswerError(f"the answer is wrong: {error}") from None

@@ -1,0 +1,160 @@
+"""The life of a node: load, listen, follow the feed, drain. If any part dies, the process does."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import sys
+import threading
+
+import structlog
+
+from authz.feed.requests import SIGN_OFF_PATH
+from authz.node.check import Checker, CheckRules, Tally
+from authz.node.clock import Clock
+from authz.node.follower import Follower
+from authz.node.health import Health
+from authz.node.pacing import Pacer
+from authz.node.probes import ProbeServer
+from authz.node.reload import Reloader
+from authz.node.server import GrpcServer
+from authz.node.settings import NodeSettings
+from authz.node.status import NodeStatus
+from authz.node.sync.client import FeedError
+from authz.node.tls import ServerCertificates
+from authz.node.usage import Usage
+from authz.runtime.errors import UserError
+from authz.runtime.logs import configure_logs
+from authz.runtime.settings import SettingsSource
+
+log = structlog.get_logger()
+
+_FIRST_POLL_SECONDS = 2.0
+_FAREWELL_SECONDS = 2.0
+# How long background work may keep the interpreter from a Check. Python's default is 5 ms.
+_SWITCH_INTERVAL_SECONDS = 0.0005
+
+
+def assemble(settings: NodeSettings, clock: Clock) -> NodeStatus:
+    """The parts of a node, with no listener open and nothing running."""
+    usage, tally, health = Usage(), Tally(), Health(clock)
+    follower = Follower(settings, usage, health, Pacer(tally.total), clock)
+    checker = Checker(CheckRules.of(settings, settings.env), follower.live, usage, tally, clock)
+    return NodeStatus(follower, checker, tally, health, clock)
+
+
+def certificates_of(settings: NodeSettings) -> ServerCertificates | None:
+    cert, key = settings.tls_cert_file, settings.tls_key_file
+    return ServerCertificates(cert, key, settings.tls_client_ca_file) if cert and key else None
+
+
+class Node:
+    def __init__(self, reloader: Reloader) -> None:
+        self._reloader = reloader
+        self._settings = reloader.settings
+        self._certificates = certificates_of(self._settings)
+        self._status = assemble(self._settings, Clock())
+        self._follower = self._status.follower
+        self._pacer = Pacer(self._status.tally.total)
+        self._server: GrpcServer | None = None
+        self._signals: asyncio.Queue[int] = asyncio.Queue()
+
+    async def run(self) -> None:
+        follower, status = self._follower, self._status
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, self._reloader.ask)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._signals.put_nowait, number)
+
+        probes = ProbeServer(self._settings.metrics_listen, status)
+        await follower.load()
+        # What was revoked while the node was down should be known before the first answer.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(follower.poller.poll(), _FIRST_POLL_SECONDS)
+        server = self._listen()
+        log.info("listening", grpc=str(server.address), metrics=str(probes.address))
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                if follower.writer:
+                    group.create_task(follower.writer.run())
+                jobs = [
+                    *follower.jobs(),
+                    self._reloader.run(self._apply, status.health),
+                    status.checker.decision_log.run(self._pacer),
+                ]
+                tasks = [group.create_task(job) for job in jobs]
+                await self._drain(await self._signals.get())
+                await asyncio.to_thread(server.stop)
+                for task in tasks:
+                    task.cancel()
+                if follower.writer:
+                    follower.writer.finish()
+        finally:
+            await asyncio.to_thread(server.stop)
+            await self._sign_off()
+        log.info("stopped")
+
+    def _listen(self) -> GrpcServer:
+        status, tls = self._status, self._certificates
+        credentials = tls.credentials(status.health) if tls else None
+        server = self._server = GrpcServer(status.checker, self._settings.grpc_listen, credentials)
+        self._follower.listener, status.listening = server.address, True
+        self._follower.live.on_change.append(self._report_readiness)
+        self._report_readiness()
+        return server
+
+    def _report_readiness(self) -> None:
+        if self._server:
+            self._server.set_serving(self._status.unready_because is None)
+
+    def _apply(self, settings: NodeSettings) -> None:
+        self._status.checker.rules = CheckRules.of(settings, settings.env)
+        self._follower.settings = settings
+        self._follower.live.set_filter(settings.tenant_filter)
+
+    async def _drain(self, number: int) -> None:
+        """Envoy learns only after SIGTERM that the node is going, so keep answering a while."""
+        self._status.draining = True
+        self._report_readiness()
+        log.info("draining")
+        if number == signal.SIGTERM:
+            with contextlib.suppress(TimeoutError):  # a second signal cuts it short
+                await asyncio.wait_for(self._signals.get(), self._settings.drain_delay)
+
+    async def _sign_off(self) -> None:
+        follower = self._follower
+        await self._status.checker.decision_log.flush(self._pacer)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(follower.reports.send(), _FAREWELL_SECONDS)
+        try:
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await follower.client.post(SIGN_OFF_PATH, follower.live.wanted_filter)
+        except (FeedError, TimeoutError) as error:
+            log.warning("sign_off_failed", error=str(error) or "timed out")
+        await follower.close()
+
+
+def _exit_with_thread(failure: threading.ExceptHookArgs) -> None:
+    log.critical("thread_died", exc_info=failure.exc_value)
+    os._exit(1)
+
+
+def serve(source: SettingsSource[NodeSettings]) -> None:
+    reloader = Reloader(source)
+    configure_logs(reloader.settings.log_level)
+    threading.excepthook = _exit_with_thread
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+    node = Node(reloader)
+    gc.collect()
+    gc.freeze()  # the libraries' objects never die, and walking them would pause Checks
+    try:
+        asyncio.run(node.run())
+    except ExceptionGroup as group:
+        error = group.exceptions[0]
+        if isinstance(error, UserError):
+            log.critical("exiting", error=str(error))
+        else:
+            log.critical("task_died", exc_info=error)
+        sys.exit(1)

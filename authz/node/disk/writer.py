@@ -1,0 +1,187 @@
+"""Saves the live store, one save at a time, and says which version may be acknowledged.
+
+A version may be acknowledged once no restart can bring back an older one: it is on disk, or the
+snapshot is gone.
+"""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import AsyncIterator, Callable
+
+from authz.core.records import DEFAULT_TENANT
+from authz.node.clock import Clock
+from authz.node.disk import format as fmt
+from authz.node.disk.identity import Identity
+from authz.node.disk.shelf import Base, Shelf
+from authz.node.health import Health
+from authz.node.live import LiveStore
+from authz.node.pacing import Pacer
+from authz.node.store import Edits, Store
+
+# Every save rewrites the overlay, so it is kept small. Only during a burst may it grow with the
+# store, or an import would rewrite the base for every few thousand keys.
+SMALL_OVERLAY = 512
+_BURST_OVERLAY_SHARE = 32
+_BURST_SECONDS = 30.0
+
+_RETRY_SECONDS = 10.0
+_WRITE_BYTES = 2**20
+
+
+class Writer:
+    def __init__(
+        self,
+        shelf: Shelf,
+        identity: Identity,
+        base: Base | None,
+        live: LiveStore,
+        acknowledge: Callable[[int], None],
+        health: Health,
+        pacer: Pacer,
+        clock: Clock,
+    ) -> None:
+        self._shelf = shelf
+        self._identity = identity
+        self._base = base
+        self._live = live
+        self._acknowledge = acknowledge
+        self._health = health
+        self._pacer = pacer
+        self._clock = clock
+        self._base_written_at = -math.inf
+        self._retry_after = -math.inf
+        self._finishing = False
+        self._wanted = asyncio.Event()
+        live.on_change.append(self._wanted.set)
+
+    async def run(self) -> None:
+        """Changes that come during a save collapse into the next."""
+        is_last = False
+        while not is_last:
+            await self._wanted.wait()
+            self._wanted.clear()
+            is_last = self._finishing
+            await self.save()
+
+    def finish(self) -> None:
+        """Have `run` save once more and return."""
+        self._finishing, self._retry_after = True, -math.inf
+        self._wanted.set()
+
+    async def save(self) -> None:
+        store = self._live.store
+        if self._live.is_cold:
+            return
+        if self._clock.monotonic() < self._retry_after:
+            self._acknowledge(store.version)
+            return
+        snapshot = fmt.snapshot_name(self._shelf.feed, store.tenant_filter)
+        try:
+            if self._base is None or self._needs_new_base(self._base, store, snapshot):
+                self._base = await self._write_base(store, snapshot)
+                if snapshot != fmt.snapshot_name(self._shelf.feed, store.tenant_filter):
+                    return  # widened meanwhile, which has asked for another save
+            version = store.version
+            await asyncio.to_thread(self._commit, self._base, self._overlay(store), version)
+        except OSError as error:
+            await self._give_up_snapshot(store, snapshot, error)
+        else:
+            self._health.succeeded("save")
+            self._acknowledge(version)
+
+    def close(self) -> None:
+        if self._base:
+            self._base.file.close()
+        self._base = None
+
+    def _needs_new_base(self, base: Base, store: Store, snapshot: str) -> bool:
+        if store.edits is None or base.snapshot != snapshot or not base.exists:
+            return True
+        in_burst = self._clock.monotonic() - self._base_written_at < _BURST_SECONDS
+        burst_overlay = store.size // _BURST_OVERLAY_SHARE if in_burst else 0
+        return len(store.edits) > max(SMALL_OVERLAY, burst_overlay)
+
+    async def _write_base(self, store: Store, snapshot: str) -> Base:
+        """The store changes while it is copied. The overlay then has all that changed."""
+        self.close()
+        store.edits = Edits()
+        draft = await asyncio.to_thread(self._shelf.draft_base, snapshot)
+        try:
+            pending = bytearray()
+            async for frames in self._base_frames(store):
+                pending += frames
+                if len(pending) >= _WRITE_BYTES:
+                    await asyncio.to_thread(draft.write, bytes(pending))
+                    pending.clear()
+            await asyncio.to_thread(draft.write, bytes(pending))
+            base = await asyncio.to_thread(draft.finish)
+        except OSError:
+            await asyncio.to_thread(draft.abandon)
+            raise
+        self._base_written_at = self._clock.monotonic()
+        return base
+
+    async def _base_frames(self, store: Store) -> AsyncIterator[bytes]:
+        async for tenants in self._pacer.batches(store.tenants.copy().items()):
+            yield fmt.tenants_frame(tenants)
+        written: set[bytes] = set()
+        for shard in store.shards:
+            yield fmt.key_frames(shard, store.grants, written)
+            await self._pacer.breathe()
+
+    def _overlay(self, store: Store) -> bytes:
+        """Not a coroutine: the content must be that of one version."""
+        assert self._base is not None and store.edits is not None
+        header = fmt.OverlayHeader(
+            feed=self._shelf.feed,
+            tenant_ids=sorted(store.tenant_filter) if store.tenant_filter else None,
+            version=store.version,
+            polled_at=max(self._clock.wall() - (self._clock.monotonic() - store.polled_at), 0),
+            coverage=store.coverage,
+            too_large=store.too_large,
+            truncated=store.truncated,
+            keys=store.size,
+            nodes=store.fleet.nodes,
+            narrowed_nodes=store.fleet.narrowed,
+            base=self._base.name,
+            base_digest=self._base.digest,
+        )
+        edits = store.edits
+        held = {digest: packed for digest in edits.digests if (packed := store.packed(digest))}
+        tenants = ((name, store.tenants.get(name, DEFAULT_TENANT)) for name in edits.tenant_ids)
+        return fmt.sealed(
+            [
+                fmt.frame(fmt.HEADER, header.model_dump_json().encode()),
+                fmt.tenants_frame(tenants),
+                fmt.frame(fmt.REMOVED, b"".join(edits.digests - held.keys())),
+                fmt.key_frames(held, store.grants, set()),
+            ]
+        )
+
+    def _commit(self, base: Base, overlay: bytes, version: int) -> None:
+        self._shelf.commit(base, overlay, version)
+        if (previous := self._identity.snapshot) != base.snapshot:
+            self._identity.remember(base.snapshot)
+            if previous:
+                self._shelf.remove_unless_used(previous)
+
+    async def _give_up_snapshot(self, store: Store, snapshot: str, error: OSError) -> None:
+        store.edits = None
+        self.close()
+        try:
+            await asyncio.to_thread(self._remove, snapshot)
+        except OSError:
+            outcome = "The old snapshot cannot be removed either, so nothing is acknowledged"
+            self._health.failed("save", "snapshot_stuck", f"{error}. {outcome}")
+        else:
+            outcome = "The snapshot has been removed, so a restart will be cold"
+            self._health.failed("save", "snapshot_removed", f"{error}. {outcome}")
+            self._retry_after = self._clock.monotonic() + _RETRY_SECONDS
+            self._acknowledge(store.version)
+
+    def _remove(self, snapshot: str) -> None:
+        for name in {snapshot, self._identity.snapshot or snapshot}:
+            self._shelf.remove(name)
+        with contextlib.suppress(OSError):
+            self._identity.remember(None)

@@ -1,0 +1,117 @@
+"""The poll: the one path by which changes reach the live store. It never stops."""
+
+import asyncio
+import contextlib
+import random
+import weakref
+
+import structlog
+
+from authz.node.capacity import too_large_message
+from authz.node.clock import Clock
+from authz.node.health import Health
+from authz.node.live import LiveStore
+from authz.node.store import Store
+from authz.node.sync.client import FeedClient, FeedError, VersionGoneError
+from authz.node.sync.walker import Walker
+
+log = structlog.get_logger()
+
+_JITTER = 0.2
+# A stream of writes is taken in batches, not by a poll and a save for each.
+_MIN_GAP_SECONDS = 0.02
+
+
+def next_poll_delay(interval: float, elapsed: float) -> float:
+    """Counted from the start of the last poll. Jitter only shortens it, so the bound holds."""
+    return interval * (1 - _JITTER * random.random()) - elapsed
+
+
+class Poller:
+    def __init__(
+        self, live: LiveStore, client: FeedClient, walker: Walker, health: Health, clock: Clock
+    ) -> None:
+        self._live = live
+        self._client = client
+        self._walker = walker
+        self._health = health
+        self._clock = clock
+        self._woken = asyncio.Event()
+        # A push that came while the walk was finishing found no store to poll for.
+        live.on_swap.append(self.wake)
+        self._watched_up_to: weakref.WeakKeyDictionary[Store, int] = weakref.WeakKeyDictionary()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self, interval: float) -> None:
+        while True:
+            started = self._clock.monotonic()
+            self._woken.clear()
+            await self.poll()
+            await asyncio.sleep(started + _MIN_GAP_SECONDS - self._clock.monotonic())
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(
+                    next_poll_delay(interval, self._clock.monotonic() - started)
+                ):
+                    await self._woken.wait()
+
+    async def poll(self) -> None:
+        live = self._live
+        if live.is_cold:
+            return
+        try:
+            await (self._watch_for_revocations() if live.detached else self._catch_up())
+        except FeedError as error:
+            self._health.failed("poll", error.cause, str(error))
+        else:
+            self._health.succeeded("poll")
+        if live.store.too_large:
+            await self._report_too_large()
+
+    async def _catch_up(self) -> None:
+        live = self._live
+        while True:
+            store, sent_at = live.store, self._clock.monotonic()
+            try:
+                delta = await self._client.delta(store.tenant_filter, store.version)
+            except VersionGoneError:
+                if store is live.store:
+                    log.warning("version_gone", version=store.version)
+                    live.detached = True
+                    live.announce()
+                    return
+                continue
+            if store is live.store:  # else a walk has swapped it meanwhile
+                await live.apply(delta, sent_at)
+                if not delta.more:
+                    return
+
+    async def _watch_for_revocations(self) -> None:
+        """A detached store cannot catch up, but it takes what is revoked during its walk."""
+        live, building, more = self._live, self._live.building, True
+        with contextlib.suppress(VersionGoneError):  # the walk will find that out for itself
+            while more and building and building.version and building is live.building:
+                since = max(self._watched_up_to.get(building, 0), building.version)
+                delta = await self._client.delta(live.store.tenant_filter, since)
+                entries = [*delta.entries, *delta.ahead]
+                live.take_revocations(entries)
+                for entry in entries:
+                    building.apply_if_revocation(entry)
+                self._watched_up_to[building], more = delta.version, delta.more
+                live.announce()
+
+    async def _report_too_large(self) -> None:
+        live, count = self._live, None
+        with contextlib.suppress(FeedError):
+            count = await self._client.count(live.wanted_filter)
+        if not live.store.too_large:
+            return
+        fits = self._walker.requested = count is not None and count <= live.capacity.top
+        message = (
+            "keys were evicted, but the feed fits again and a walk will restore them"
+            if fits
+            else too_large_message(count, live.capacity.top)
+        )
+        self._health.failed("coverage", "scope_too_large", message, repeat_log=True)
+        live.announce()

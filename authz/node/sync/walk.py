@@ -1,0 +1,94 @@
+"""One walk: build a store aside from the paged snapshot, catch up, and swap once."""
+
+from authz.core.fields import CANARY_TENANT
+from authz.core.freshness import Coverage
+from authz.core.records import REVOKED, Record
+from authz.feed.changes import TenantEntry
+from authz.node.capacity import scan_endings
+from authz.node.clock import Clock
+from authz.node.live import LiveStore, apply_delta
+from authz.node.pacing import Pacer
+from authz.node.packing import ids_of
+from authz.node.store import Store
+from authz.node.sync.client import FeedClient, feed_errors
+
+_RETENTION_SECONDS = 30 * 86_400
+_CANARY_RETENTION_SECONDS = 3600
+
+
+class Walk:
+    """A step that fails can be repeated. After `VersionGoneError`, begin a new walk."""
+
+    def __init__(
+        self, live: LiveStore, client: FeedClient, max_pages: int, pacer: Pacer, clock: Clock
+    ) -> None:
+        self.store = live.building = Store(live.wanted_filter)
+        self.done = False
+        self._live = live
+        self._client = client
+        self._pages_left = max_pages
+        self._pacer = pacer
+        self._clock = clock
+        self._cursor: str | None = None
+        self._begun = False
+        self._paging = True
+
+    async def step(self) -> bool:
+        """Make one request, and say whether it moved the walk on."""
+        if self._paging:
+            await self._read_page()
+            return True
+        before = self.store.version
+        await self._catch_up()
+        return self.done or self.store.version > before
+
+    async def _read_page(self) -> None:
+        store = self.store
+        page = await self._client.snapshot(store.tenant_filter, self._cursor)
+        if not self._begun:
+            # Changes made from here on come again as deltas.
+            store.version, self._begun = page.version, True
+            await self._inherit_revocations(page.time)
+        with feed_errors():
+            async for batch in self._pacer.batches(page.entries()):
+                for entry in batch:
+                    store.apply(entry)
+                self._live.take_revocations(batch)
+        await self._live.capacity.fit(store, page.time)
+
+        self._cursor = page.next_cursor
+        self._pages_left -= 1
+        cut_short = store.too_large and store.tenant_filter is not None
+        store.truncated = self._cursor is not None and not self._pages_left
+        self._paging = self._cursor is not None and not (store.truncated or cut_short)
+
+    async def _inherit_revocations(self, now: float) -> None:
+        """A restored database may have lost what this node knows to be revoked."""
+        held = self._live.store
+        async for tenants in self._pacer.batches(held.tenants.copy().items()):
+            for tenant_id, tenant in tenants:
+                self.store.apply_if_revocation(TenantEntry(tenant_id, tenant))
+        async for endings in scan_endings(held, self._pacer):
+            for at, digest, revoked in endings:
+                if revoked and (packed := held.packed(digest)):
+                    key_id, tenant_id = ids_of(packed)
+                    is_canary = tenant_id == CANARY_TENANT
+                    if now - at < (_CANARY_RETENTION_SECONDS if is_canary else _RETENTION_SECONDS):
+                        self.store.put(digest, Record(key_id, tenant_id, REVOKED, ends_at=at))
+
+    async def _catch_up(self) -> None:
+        store, live = self.store, self._live
+        sent_at = self._clock.monotonic()
+        delta = await self._client.delta(store.tenant_filter, store.version)
+        apply_delta(store, delta, sent_at)
+        live.take_revocations([*delta.entries, *delta.ahead])
+        await live.capacity.fit(store, delta.time)
+        if delta.more:
+            return
+        if store.version < live.store.version:
+            # Never go back. Polling from the live version makes the control plane move past it.
+            live.detached = False
+            return
+        if not (store.too_large or store.truncated):
+            store.coverage = Coverage.TENANTS if store.tenant_filter else Coverage.COMPLETE
+        self.done = True
