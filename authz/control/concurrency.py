@@ -1,0 +1,82 @@
+"""Letting many waiting requests share one trip to the database."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Batcher(Generic[Item, Result]):
+    """Runs `work` in its own thread, on all that was submitted while the last run was busy.
+
+    A run begins after each of its items was submitted, so its result is never a cached one.
+    """
+
+    def __init__(self, work: Callable[[list[Item]], Result]) -> None:
+        self._work = work
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._runner: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
+        if self._runner is None:
+            self._runner = asyncio.create_task(self._run())
+        return future
+
+    async def _run(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            run = asyncio.wrap_future(self._thread.submit(self._work, [item for item, _ in batch]))
+            await asyncio.wait([run])
+            error = run.exception()
+            for _, future in batch:
+                if future.done():
+                    continue
+                if error:
+                    future.set_exception(error)
+                else:
+                    future.set_result(run.result())
+        self._runner = None
+
+
+class Shared(Generic[Key, Result]):
+    """Gives one result to all who ask for the same key, until `seconds` after it is ready."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._results: dict[Key, asyncio.Future[Result]] = {}
+
+    async def get(self, key: Key, compute: Callable[[], Awaitable[Result]]) -> Result:
+        future = self._results.get(key)
+        if future is None:
+            future = self._results[key] = asyncio.ensure_future(compute())
+            future.add_done_callback(lambda done: self._expire(key, done))
+        return await asyncio.shield(future)
+
+    def _expire(self, key: Key, done: asyncio.Future[Result]) -> None:
+        failed = done.cancelled() or done.exception()
+        done.get_loop().call_later(0 if failed else self._seconds, self._results.pop, key)
+
+
+class Pulse:
+    """Wakes whoever took `next` before it fired. Take it first, then look, then wait."""
+
+    def __init__(self) -> None:
+        self.next = asyncio.Event()
+
+    def fire(self) -> None:
+        fired, self.next = self.next, asyncio.Event()
+        fired.set()
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,109 @@
+"""What every service function is given, and what a write gives back."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from authz.control.db.connect import open_database
+from authz.control.db.database import Database, Durability, Topic
+from authz.control.db.tables import feeds
+from authz.control.errors import NotFound
+from authz.control.journal import Journal
+from authz.control.settings import StorageSettings
+from authz.core.keys import Env
+
+Json = dict[str, Any]
+
+
+class Feed(NamedTuple):
+    id: int
+    project_id: str
+    env: Env
+
+    @property
+    def name(self) -> str:
+        """Unlike `id`, this is the same in a database that was built again."""
+        return f"{self.project_id}/{self.env}"
+
+
+class Commit(NamedTuple):
+    feed: Feed
+    version: int
+    durability: Durability
+    time: float
+
+
+class Written(NamedTuple):
+    """A write's answer, and the commits that a receipt for it must cover."""
+
+    body: Json
+    commits: Sequence[Commit]
+
+
+@dataclass
+class Control:
+    """One replica. Service functions block, so an async caller runs them in a thread."""
+
+    db: Database
+    journal: Journal
+    clock: Callable[[], float] = time.time
+    wake: Callable[[Topic], None] = lambda _: None
+    stopping: threading.Event = field(default_factory=threading.Event)
+    recovery_lock: threading.RLock = field(default_factory=threading.RLock)
+    connections_checked: int = 0
+
+    @classmethod
+    def open(cls, settings: StorageSettings, *, create: bool = False) -> "Control":
+        database, default_journal_dir = open_database(settings, create=create)
+        return cls(database, Journal(settings.journal_dir or default_journal_dir))
+
+    def close(self) -> None:
+        self.db.close()
+        self.journal.close()
+
+    def announce(self, topic: Topic) -> None:
+        self.wake(topic)
+        self.db.notify(topic)
+
+    def feeds(self, project_id: str | None = None, env: Env | None = None) -> list[Feed]:
+        query = sa.select(feeds.c.id, feeds.c.project_id, feeds.c.env).order_by(feeds.c.id)
+        if project_id:
+            query = query.where(feeds.c.project_id == project_id)
+        if env:
+            query = query.where(feeds.c.env == env)
+        found = [Feed(*row) for row in self.db.rows(query)]
+        if project_id and not found:
+            raise NotFound("project_id: there is no such project")
+        return found
+
+    def feed(self, project_id: str, env: Env) -> Feed:
+        return self.feeds(project_id, env)[0]
+
+
+def new_id(kind: str) -> str:
+    # One draw of randomness rather than one a character, since an import makes a million.
+    while len(text := secrets.token_urlsafe(18).replace("-", "").replace("_", "")) < 16:
+        pass
+    return f"{kind}_{text[:16]}"
+
+
+def rfc3339(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def page(items: Iterable[tuple[object, Json]], limit: int) -> Json:
+    """From up to `limit + 1` items, each with the cursor that would continue after it."""
+    found = list(items)
+    return {
+        "items": [item for _, item in found[:limit]],
+        "next_cursor": str(found[limit - 1][0]) if len(found) > limit else None,
+    }

@@ -1,0 +1,1 @@
+"""Tables, migrations, and all that differs between SQLite and PostgreSQL."""

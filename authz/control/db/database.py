@@ -1,0 +1,135 @@
+"""What the rest of the control plane may assume of a database.
+
+Each statement of a reader sees all that was committed before it began. A write that returns is
+durable, and one that raises `OutcomeUnknown` may or may not have happened.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from authz.control.errors import OutcomeUnknown
+from authz.runtime.errors import UserError
+
+Durability = Literal["local", "quorum"]
+Topic = Literal["changes", "acks"]
+Row = sa.Row[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
+T = TypeVar("T")
+
+# A bulk write gives up the lock after this many records, so that a revocation can get in.
+SLICE = 500
+MAX_CONNECTIONS = 24
+
+
+@dataclass
+class Transaction:
+    connection: sa.Connection
+    durability: Durability
+
+
+class Database(ABC):
+    def __init__(self, url: sa.URL, **options: Any) -> None:
+        self.engine = sa.create_engine(
+            url,
+            isolation_level="AUTOCOMMIT",  # `write` begins and commits by itself
+            pool_size=MAX_CONNECTIONS,
+            max_overflow=0,
+            pool_timeout=10,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            **options,
+        )
+        self.connections_made = 0
+        sa.event.listen(self.engine, "connect", self._count_connection)
+
+    def _count_connection(self, *_: object) -> None:
+        self.connections_made += 1
+
+    def read(self) -> sa.Connection:
+        return self.engine.connect()
+
+    def rows(self, query: Query) -> Sequence[Row]:
+        with self.read() as connection:
+            return connection.execute(query).all()
+
+    def row(self, query: Query) -> Row | None:
+        with self.read() as connection:
+            return connection.execute(query).first()
+
+    @abstractmethod
+    def write(self, *, replicated: bool = True) -> AbstractContextManager[Transaction]:
+        """A transaction. Unless `replicated`, its commit does not wait for standbys."""
+
+    @abstractmethod
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that can take ON CONFLICT."""
+
+    @abstractmethod
+    def lock_schema(self, connection: sa.Connection) -> None:
+        """Keep out any other `init` until the transaction ends."""
+
+    @abstractmethod
+    def notify(self, topic: Topic) -> None:
+        """Wake the other replicas, if that is possible. They poll as well."""
+
+    @abstractmethod
+    def listen(self, wake: Callable[[Topic], None], stop: threading.Event) -> None:
+        """Pass on what other replicas `notify`, until `stop` is set."""
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+@contextmanager
+def rolled_back_on_error(connection: sa.Connection) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(SQLAlchemyError):
+            connection.exec_driver_sql("ROLLBACK")
+        raise
+
+
+def commit(connection: sa.Connection) -> None:
+    try:
+        connection.exec_driver_sql("COMMIT")
+    except DBAPIError as error:
+        raise OutcomeUnknown(
+            "the database failed during the commit, so the write may or may not have happened. "
+            "Send it again"
+        ) from error
+
+
+def slices(items: Sequence[T], size: int = SLICE) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def starts_with(column: sa.ColumnElement[str], prefix: str) -> sa.ColumnElement[bool]:
+    return (column >= prefix) & (column < prefix + "\U0010ffff")
+
+
+def to_json(value: object) -> str | None:
+    """An empty list or object is stored as NULL."""
+    return orjson.dumps(value).decode() if value else None
+
+
+def cause_of(error: SQLAlchemyError) -> str:
+    """The driver's first line, without the statement."""
+    return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+
+
+@contextmanager
+def explained_database_errors() -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        raise UserError(f"cannot use the database: {cause_of(error)}") from None

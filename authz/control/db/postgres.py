@@ -1,0 +1,143 @@
+"""PostgreSQL: several replicas, and commits that wait for a quorum of standbys."""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+
+import psycopg
+import sqlalchemy as sa
+import structlog
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import SQLAlchemyError
+
+from authz.control.db.database import Database, Topic, Transaction, commit, rolled_back_on_error
+from authz.control.errors import NoQuorum
+
+log = structlog.get_logger()
+
+_CHANNEL = "authz"
+_SCHEMA_LOCK = 0x617574687A
+_CONNECTION_DEFAULTS = {
+    "application_name": "authz-control",
+    # A standby would answer "caught up" from the past.
+    "target_session_attrs": "read-write",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+    # A plan made for an empty table would outlive the first import.
+    "prepare_threshold": None,
+}
+_PREPARE_WRITE = sa.text(
+    "SELECT current_setting('synchronous_standby_names'),"
+    " set_config('synchronous_commit', :level, true),"
+    " set_config('lock_timeout', :patience, true),"
+    # A frozen replica must not keep a feed locked.
+    " set_config('idle_in_transaction_session_timeout', '10s', true)"
+)
+
+
+class PostgresDatabase(Database):
+    def __init__(
+        self, url: Callable[[], sa.URL], require_quorum: bool, quorum_timeout: float
+    ) -> None:
+        self._url = url
+        self._require_quorum = require_quorum
+        self._quorum_timeout = quorum_timeout
+        self._replica = secrets.token_hex(8)
+        super().__init__(
+            sa.URL.create("postgresql+psycopg"), creator=self._connect, pool_pre_ping=True
+        )
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        _, given = self.engine.dialect.create_connect_args(self._url())
+        options: dict[str, Any] = {**_CONNECTION_DEFAULTS, **given}
+        return psycopg.connect(autocommit=True, **options)
+
+    @contextmanager
+    def write(self, *, replicated: bool = True) -> Iterator[Transaction]:
+        with self.engine.connect() as connection, rolled_back_on_error(connection):
+            connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
+            standbys = connection.scalar(
+                _PREPARE_WRITE,
+                {
+                    "level": "on" if replicated else "local",
+                    "patience": f"{round((self._quorum_timeout + 10) * 1000)}ms",
+                },
+            )
+            awaits_quorum = replicated and bool(standbys)
+            yield Transaction(connection, "quorum" if awaits_quorum else "local")
+            if awaits_quorum:
+                self._commit_to_quorum(connection)
+            else:
+                commit(connection)
+        if replicated and self._require_quorum and not awaits_quorum:
+            raise NoQuorum(
+                "the write is on the primary only: require_quorum is set, but PostgreSQL's "
+                "synchronous_standby_names is empty"
+            )
+
+    def _commit_to_quorum(self, connection: sa.Connection) -> None:
+        """No timeout of the server's ends this wait, and a cancelled one reports success."""
+        driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+        finished, doubtful = threading.Event(), threading.Event()
+
+        def on_notice(notice: psycopg.errors.Diagnostic) -> None:
+            if notice.severity_nonlocalized == "WARNING":
+                doubtful.set()
+
+        def cancel_when_late() -> None:
+            while not finished.wait(self._quorum_timeout):
+                doubtful.set()
+                with suppress(psycopg.Error):
+                    driver.cancel_safe(timeout=5)
+
+        connection.exec_driver_sql("SET LOCAL client_min_messages = warning")
+        driver.add_notice_handler(on_notice)
+        watchdog = threading.Thread(target=cancel_when_late, daemon=True)
+        watchdog.start()
+        try:
+            commit(connection)
+        finally:
+            finished.set()
+            watchdog.join()
+            driver.remove_notice_handler(on_notice)
+        if doubtful.is_set():
+            raise NoQuorum(
+                "the standbys did not confirm the write, so a failover could lose it. "
+                "Send it again once they are back"
+            )
+
+    def insert(self, table: sa.Table) -> postgresql.Insert:
+        return postgresql.insert(table)
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+
+    def notify(self, topic: Topic) -> None:
+        # Not inside the write: NOTIFY holds a lock on the whole cluster until its commit returns.
+        statement = sa.select(
+            sa.func.set_config("synchronous_commit", "off", True),
+            sa.func.pg_notify(_CHANNEL, f"{topic} {self._replica}"),
+        )
+        with suppress(SQLAlchemyError):
+            self.row(statement)
+
+    def listen(self, wake: Callable[[Topic], None], stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                with self._connect() as connection:
+                    connection.execute(f"LISTEN {_CHANNEL}")
+                    while not stop.is_set():
+                        for notice in connection.notifies(timeout=0.5):
+                            topic, _, sender = notice.payload.partition(" ")
+                            if sender != self._replica:
+                                wake("acks" if topic == "acks" else "changes")
+            except psycopg.Error as error:
+                log.debug("listen_failed", error=str(error))
+                stop.wait(1)

@@ -1,0 +1,56 @@
+"""SQLite: one replica, one writer at a time, and an fsync at every commit."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from authz.control.db.database import Database, Topic, Transaction, commit, rolled_back_on_error
+from authz.control.db.locks import FairLock
+
+BUSY_SECONDS = 30
+
+
+def make_durable(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA fullfsync=ON")  # on macOS, fsync alone stops at the drive's cache
+    connection.execute(f"PRAGMA journal_size_limit={64 * 2**20}")
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path) -> None:
+        url = sa.URL.create("sqlite", database=str(path))
+        super().__init__(url, connect_args={"timeout": BUSY_SECONDS})
+        sa.event.listen(self.engine, "connect", self._prepare)
+        # SQLite's own busy handler sleeps and retries, so a busy writer can starve the others.
+        self._writer = FairLock()
+
+    @staticmethod
+    def _prepare(connection: sqlite3.Connection, _: object) -> None:
+        make_durable(connection)
+        connection.execute("PRAGMA cache_size=-16000")
+        connection.execute("PRAGMA wal_autocheckpoint=8000")
+
+    @contextmanager
+    def write(self, *, replicated: bool = True) -> Iterator[Transaction]:
+        with self._writer, self.engine.connect() as connection, rolled_back_on_error(connection):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield Transaction(connection, "local")
+            commit(connection)
+
+    def insert(self, table: sa.Table) -> sqlite.Insert:
+        return sqlite.insert(table)
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        """Every write already excludes every other."""
+
+    def notify(self, topic: Topic) -> None:
+        """There is no other replica."""
+
+    def listen(self, wake: Callable[[Topic], None], stop: threading.Event) -> None:
+        """There is no other replica."""

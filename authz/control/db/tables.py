@@ -1,0 +1,175 @@
+"""The schema. Times are Unix seconds, and lists and objects are JSON text."""
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table
+
+schema = sa.MetaData()
+
+# Byte order on both databases, so that a prefix is a range of an index.
+Text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+projects = Table(
+    "projects",
+    schema,
+    Column("id", Text, primary_key=True),
+    Column("name", Text),
+    Column("key_prefix", Text, nullable=False),
+    Column("revoke_unused_after", Double),
+    Column("created_at", Double, nullable=False),
+)
+
+# A writer locks its feed's row, which puts versions in commit order.
+feeds = Table(
+    "feeds",
+    schema,
+    Column("id", Integer, primary_key=True),
+    Column("project_id", Text, nullable=False),
+    Column("env", Text, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Index("feeds_by_name", "project_id", "env", unique=True),
+)
+
+# A row names a key or a tenant, and a reader joins its current state. A `mark` is only a version.
+changes = Table(
+    "changes",
+    schema,
+    Column("feed_id", Integer, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("tenant_id", Text),
+    Column("hash", LargeBinary),
+    Column("is_revocation", Boolean, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+keys = Table(
+    "keys",
+    schema,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("feed_id", Integer, nullable=False),
+    Column("hash", LargeBinary, nullable=False),
+    Column("tenant_id", Text, nullable=False),
+    Column("epoch", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("scopes", Text, nullable=False),
+    Column("rate_limits", Text),
+    Column("allowed_cidrs", Text),
+    Column("metadata", Text),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
+    Column("name", Text),
+    Column("folded_name", Text),
+    Column("external_id", Text),
+    Column("display_prefix", Text),
+    Column("rotated_to", Text),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Column("last_used_at", Double),
+    # A pruned key leaves the feed but keeps its row, so that its hash stays dead.
+    Column("in_feed", Boolean, nullable=False),
+    Column("prune_at", Double),
+    Index("keys_by_id", "id", unique=True),
+    Index("keys_by_hash", "hash", "feed_id", unique=True),
+    Index("keys_by_feed", "feed_id", "seq"),
+    Index("keys_by_tenant", "tenant_id", "feed_id", "seq"),
+)
+
+tenants = Table(
+    "tenants",
+    schema,
+    Column("id", Text, primary_key=True),
+    Column("feed_id", Integer, primary_key=True),
+    Column("epoch", BigInteger, nullable=False, server_default="0"),
+    Column("pruned_epoch", BigInteger, nullable=False, server_default="0"),
+    Column("revoked_at", Double),
+    Column("disabled", Boolean, nullable=False, server_default=sa.false()),
+    Column("stale_reads", Text, nullable=False, server_default="allow"),
+    Column("rate_limits", Text),
+    Column("created_at", Double, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    schema,
+    Column("id", Text, primary_key=True),
+    Column("hash", LargeBinary, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("project_id", Text),
+    Column("env", Text),
+    Column("name", Text),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+    Index("tokens_by_hash", "hash", unique=True),
+)
+
+# Locked by whoever writes `nodes`. Not the feed's row, which a commit holds while it awaits quorum.
+fleets = Table(
+    "fleets",
+    schema,
+    Column("feed_id", Integer, primary_key=True, autoincrement=False),
+    Column("departures", BigInteger, nullable=False),
+    Column("usage_complete_since", Double, nullable=False),
+)
+
+nodes = Table(
+    "nodes",
+    schema,
+    Column("feed_id", Integer, primary_key=True),
+    Column("node_id", Text, primary_key=True),
+    Column("instance_id", Text, primary_key=True),
+    Column("address", Text),
+    Column("tenant_ids", Text, nullable=False),
+    Column("staleness_ceiling", Double),
+    Column("max_policy_age", Double),
+    Column("acked", BigInteger),
+    Column("acked_at", Double),
+    Column("joined_at", Double, nullable=False),
+    Column("last_seen_at", Double, nullable=False),
+    # No replica answers the node after this time without first moving it.
+    Column("lease_until", Double, nullable=False),
+    Column("left_at", Double),
+    Column("usage_since", Double),
+    Column("usage_until", Double),
+    Column("updated_at", Double, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    schema,
+    Column("seq", Serial, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("actor_name", Text),
+    Column("action", Text, nullable=False),
+    Column("project_id", Text),
+    Column("env", Text),
+    Column("target", Text),
+    Column("details", Text),
+    Index("audit_by_project", "project_id", "seq"),
+    Index("audit_by_target", "target", "seq"),
+)
+
+idempotency = Table(
+    "idempotency",
+    schema,
+    Column("feed_id", Integer, primary_key=True),
+    Column("hash", LargeBinary, primary_key=True),
+    Column("request_hash", LargeBinary, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("idempotency_by_age", "created_at"),
+)
+
+
+def _partial_index(name: str, where: str, *columns: sa.ColumnElement[object]) -> None:
+    Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+# SQLite uses a partial index only for a query that repeats its condition.
+IS_REVOCATION = sa.text("is_revocation")
+_partial_index("changes_revoking", IS_REVOCATION.text, changes.c.feed_id, changes.c.version)
+_partial_index("tenants_revoked", "revoked_at IS NOT NULL", tenants.c.revoked_at)
+for _column in ("folded_name", "external_id", "display_prefix", "prune_at"):
+    _partial_index(f"keys_by_{_column}", f"{_column} IS NOT NULL", keys.c[_column])

@@ -1,0 +1,43 @@
+"""The control plane's metrics."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10)
+
+
+def _counter(name: str, description: str, *labels: str) -> Counter:
+    return Counter(f"authz_control_{name}", description, labels, registry=REGISTRY)
+
+
+requests = _counter("requests_total", "HTTP requests answered.", "route", "status")
+request_seconds = Histogram(
+    "authz_control_request_duration_seconds",
+    "Time until the answer began, including any wait for a receipt.",
+    ["route"],
+    buckets=_SECONDS,
+    registry=REGISTRY,
+)
+revocations = _counter("revocations_total", "Keys, tenants and tokens revoked.", "kind")
+receipts = _counter("receipts_total", "Receipts that were waited for.", "outcome")
+unacknowledged_writes = _counter(
+    "unacknowledged_writes_total", "Writes answered with 503 for want of a quorum or a commit."
+)
+reapplied = _counter(
+    "journal_reapplied_total", "Journal entries that the database had lost.", "kind"
+)
+task_failures = _counter("task_failures_total", "Failed runs of a background task.", "task")
+streams = Gauge("authz_control_streams", "Open push streams.", registry=REGISTRY)
+nodes = Gauge("authz_control_nodes", "Nodes in all fleets.", ["state"], registry=REGISTRY)
+database_up = Gauge(
+    "authz_control_database_up", "Whether the database answered just now.", registry=REGISTRY
+)
+
+for _kind in ("key", "tenant", "token"):
+    revocations.labels(_kind)
+    reapplied.labels(_kind)
+reapplied.labels("node")
+for _outcome in ("confirmed", "unconfirmed"):
+    receipts.labels(_outcome)

@@ -1,0 +1,37 @@
+"""Which nodes have a write, and which may still act without it."""
+
+from collections.abc import Sequence
+
+from authz.control import fleet, recovery
+from authz.control.context import Commit, Control, Json
+
+
+def read_receipt(control: Control, commits: Sequence[Commit]) -> Json:
+    """The receipt as of now. A node that joins later reads the write in its first answer."""
+    receipt = _read(control, commits)
+    return _read(control, commits) if recovery.after_reconnecting(control) else receipt
+
+
+def _read(control: Control, commits: Sequence[Commit]) -> Json:
+    now = control.clock()
+    newest = {commit.feed: commit for commit in sorted(commits, key=lambda commit: commit.version)}
+    acked, pending, stale = [], [], []
+    for feed, commit in newest.items():
+        for node in fleet.members(control, feed, now):
+            entry = fleet.identify(feed, node)
+            if (node["acked"] or 0) >= commit.version:
+                seconds = max(node["acked_at"] - commit.time, 0)
+                acked.append(entry | {"after_ms": round(seconds * 1000, 1)})
+            elif fleet.state_of(node, now) == "stale":
+                stale.append(entry | fleet.deadlines(node))
+            else:
+                pending.append(entry | fleet.deadlines(node))
+    replicated = commits and all(commit.durability == "quorum" for commit in commits)
+    return {
+        "version": max((commit.version for commit in commits), default=None),
+        "durability": "quorum" if replicated else "local",
+        "confirmed": not pending and not stale,
+        "acked": acked,
+        "pending": pending,
+        "stale": stale,
+    }

@@ -1,0 +1,230 @@
+"""Keeps the journal and the database in step, in both directions.
+
+The journal remembers a version of each feed, its witness. A log without that version has been
+restored or has failed over, and nothing is read from or written to that feed until the journal has
+been applied to it again.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+import sqlalchemy as sa
+import structlog
+
+from authz.control import audit, key_rows, metrics, registry
+from authz.control.access import Caller, system
+from authz.control.changes import FeedWrite, locked_feed, logged_versions
+from authz.control.context import Control, Feed
+from authz.control.db.database import SLICE, Row, slices
+from authz.control.db.tables import IS_REVOCATION, changes, feeds, keys, tenants, tokens
+from authz.control.journal import Position, RevokedKey, RevokedTenant, RevokedToken
+
+log = structlog.get_logger()
+
+_JOURNAL = system("journal")
+
+
+class _Rewound(Exception):
+    """Leaves the transaction, so that the feed can be repaired."""
+
+
+@contextmanager
+def feed_write(
+    control: Control, feed: Feed, caller: Caller, *, replicated: bool = True
+) -> Iterator[FeedWrite]:
+    """A transaction on a feed that lacks nothing which the journal has."""
+    while True:
+        try:
+            with locked_feed(control, feed, caller, replicated=replicated) as write:
+                if not _is_intact(write.connection, feed, control.journal.position(feed.name)):
+                    raise _Rewound
+                yield write
+                return
+        except _Rewound:
+            repair(control, feed)
+
+
+def repair(control: Control, feed: Feed) -> bool:
+    """Apply the journal if the feed has lost anything. Says whether it had."""
+    if _check(control, feed):
+        return False
+    with control.recovery_lock:
+        if not _check(control, feed):
+            _apply_journal(control, feed)
+    return True
+
+
+def after_reconnecting(control: Control) -> bool:
+    """A new connection may lead to a restored database. Says whether there was one."""
+    if control.connections_checked == control.db.connections_made:
+        return False
+    with control.recovery_lock:
+        if control.connections_checked != (made := control.db.connections_made):
+            _sync_tokens(control)
+            for feed in control.feeds():
+                repair(control, feed)
+                registry.sync_with_journal(control, feed)
+            control.connections_checked = made
+    return True
+
+
+def sync(control: Control) -> None:
+    """Apply what the database lacks, and copy in what other replicas wrote."""
+    _sync_tokens(control)
+    heads = {row.id: row.version for row in control.db.rows(sa.select(feeds))}
+    for feed in control.feeds():
+        repair(control, feed)
+        registry.sync_with_journal(control, feed)
+        if heads.get(feed.id, 0) > control.journal.position(feed.name).copied:
+            _copy_revocations(control, feed, heads[feed.id])
+
+
+def _check(control: Control, feed: Feed) -> bool:
+    position = control.journal.position(feed.name)
+    with control.db.read() as connection:
+        return _is_intact(connection, feed, position)
+
+
+def _is_intact(connection: sa.Connection, feed: Feed, position: Position) -> bool:
+    if position.doubts:
+        return False
+    return not position.witness or bool(logged_versions(connection, feed, [position.witness]))
+
+
+def _apply_journal(control: Control, feed: Feed) -> None:
+    # These writes wait for no standby: the journal stands behind them.
+    def writing() -> AbstractContextManager[FeedWrite]:
+        return locked_feed(control, feed, _JOURNAL, replicated=False, journal=False)
+
+    position = control.journal.position(feed.name)
+    lost_tenants = lost_keys = 0
+    with writing() as write:
+        write.mark(above=position.witness)
+    for some_tenants in slices(control.journal.tenants(feed.name)):
+        with writing() as write:
+            lost_tenants += _apply_tenants(write, some_tenants)
+    for some_keys in control.journal.keys(feed.name, SLICE):
+        with writing() as write:
+            lost_keys += _apply_keys(write, some_keys)
+    registry.sync_with_journal(control, feed)
+    with registry.fleet_write(control, feed) as fleet:
+        fleet.note_usage_gap()
+    with writing() as write:
+        write.mark()
+        write.audit("journal.apply", None, keys=lost_keys, tenants=lost_tenants)
+    control.journal.add(feed.name, witness=write.version, doubts=-position.doubts)
+    metrics.reapplied.labels("key").inc(lost_keys)
+    metrics.reapplied.labels("tenant").inc(lost_tenants)
+    log.warning("journal_applied", feed=feed.name, keys=lost_keys, tenants=lost_tenants)
+
+
+def _apply_tenants(write: FeedWrite, revoked: Sequence[RevokedTenant]) -> int:
+    epochs = write.tenant_epochs([tenant.id for tenant in revoked])
+    lost = [tenant for tenant in revoked if epochs[tenant.id] < tenant.epoch]
+    for tenant in lost:
+        write.raise_epoch(tenant)
+    write.audit("tenant.revoke", *(tenant.id for tenant in lost))
+    return len(lost)
+
+
+def _apply_keys(write: FeedWrite, revoked: Sequence[RevokedKey]) -> int:
+    held = key_rows.by_hash(write.connection, write.feed.id, [key.hash for key in revoked])
+    alive = [row for row in held.values() if not key_rows.is_revoked(row)]
+    missing = [key for key in revoked if key.hash not in held]
+    write.revoke_keys(alive)
+    tombstone = key_rows.NO_FIELDS | {"state": "revoked", "display_prefix": None}
+    write.add_keys([tombstone | key._asdict() for key in missing])
+    write.audit("key.revoke", *(key.id for key in missing))
+    return len(alive) + len(missing)
+
+
+def _copy_revocations(control: Control, feed: Feed, head: int) -> None:
+    position = control.journal.position(feed.name)
+    with control.db.read() as connection:
+        log_reaches_back = logged_versions(connection, feed, [position.copied])
+    if log_reaches_back:
+        _copy_from_log(control, feed, position.copied, head)
+    else:
+        revoked = tenants.c.revoked_at.is_not(None) & (tenants.c.feed_id == feed.id)
+        _copy_tenants(control, feed, revoked)
+        _copy_keys(control, feed, key_rows.IS_REVOKED)
+    # If a restore came meanwhile, moving the witness would hide it.
+    if not control.stopping.is_set() and not repair(control, feed):
+        control.journal.add(feed.name, witness=head, copied=head)
+
+
+def _copy_from_log(control: Control, feed: Feed, after: int, head: int) -> None:
+    query = (
+        sa.select(changes)
+        .where(changes.c.feed_id == feed.id, changes.c.version <= head, IS_REVOCATION)
+        .order_by(changes.c.version)
+        .limit(SLICE)
+    )
+    while not control.stopping.is_set() and (
+        entries := control.db.rows(query.where(changes.c.version > after))
+    ):
+        with control.db.read() as connection:
+            held = key_rows.by_hash(connection, feed.id, [e.hash for e in entries if e.hash])
+        _journal_keys(control, feed, list(held.values()))
+        for tenant_id in {entry.tenant_id for entry in entries if entry.kind == "tenant"}:
+            _copy_tenants(
+                control, feed, (tenants.c.id == tenant_id) & (tenants.c.feed_id == feed.id)
+            )
+            # A restore may lose these keys, and an import must not then bring them back.
+            _copy_keys(control, feed, key_rows.IS_REVOKED & (keys.c.tenant_id == tenant_id))
+        after = entries[-1].version
+
+
+def _copy_tenants(control: Control, feed: Feed, condition: sa.ColumnElement[bool]) -> None:
+    query = sa.select(tenants.c.id, tenants.c.epoch, tenants.c.revoked_at).where(condition)
+    if rows := control.db.rows(query):
+        control.journal.add(feed.name, tenants=[RevokedTenant(*row) for row in rows])
+
+
+def _copy_keys(control: Control, feed: Feed, condition: sa.ColumnElement[bool]) -> None:
+    query = key_rows.KEYS.where(keys.c.feed_id == feed.id, condition).order_by(keys.c.seq)
+    after = 0
+    while not control.stopping.is_set() and (
+        rows := control.db.rows(query.where(keys.c.seq > after).limit(SLICE))
+    ):
+        _journal_keys(control, feed, rows)
+        after = rows[-1].seq
+
+
+def _journal_keys(control: Control, feed: Feed, rows: Sequence[Row]) -> None:
+    revoked = [
+        RevokedKey(row.hash, row.id, row.tenant_id, row.revoked_at or row.tenant_revoked_at)
+        for row in rows
+        if key_rows.is_revoked(row)
+    ]
+    if revoked:
+        control.journal.add(feed.name, revoked)
+
+
+def _sync_tokens(control: Control) -> None:
+    journaled = control.journal.tokens()
+    query = sa.select(tokens.c.hash, tokens.c.id, tokens.c.role, tokens.c.revoked_at)
+    stored = {
+        row.hash: RevokedToken(*row)
+        for row in control.db.rows(query.where(tokens.c.revoked_at.is_not(None)))
+    }
+    if new := stored.keys() - control.journal.token_hashes:
+        control.journal.add_tokens([stored[token_hash] for token_hash in new])
+    if lost := [token for token in journaled if token.hash not in stored]:
+        with control.db.write(replicated=False) as transaction:
+            _apply_tokens(control, transaction.connection, lost)
+        metrics.reapplied.labels("token").inc(len(lost))
+        log.warning("journal_applied", tokens=len(lost))
+
+
+def _apply_tokens(
+    control: Control, connection: sa.Connection, lost: Sequence[RevokedToken]
+) -> None:
+    now = control.clock()
+    for token in lost:
+        connection.execute(
+            control.db.insert(tokens)
+            .values(created_at=now, **token._asdict())
+            .on_conflict_do_update(index_elements=["hash"], set_={"revoked_at": token.revoked_at})
+        )
+    audit.record(connection, _JOURNAL, now, "token.revoke", [token.id for token in lost])

@@ -1,0 +1,71 @@
+"""Settings of `authz control init` and `authz control serve`."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from authz.core.keys import DEFAULT_PREFIX, PREFIX_PATTERN, Env
+from authz.feed.requests import Id
+from authz.runtime.logs import LogLevel
+from authz.runtime.settings import Settings
+from authz.runtime.values import Address, Duration, HostPort
+
+
+class StorageSettings(Settings):
+    database: SecretStr | None = None
+    """The database: sqlite:///PATH or postgresql://USER@HOST/NAME. By default, SQLite under the
+    user's data directory."""
+    database_file: Path | None = None
+    """A file that holds the database URL. It is read again for each new connection."""
+    journal_dir: Path | None = None
+    """Where this replica keeps its journal of revocations, which must outlive a restore of the
+    database. By default, beside a SQLite file, or else under the user's data directory."""
+    require_quorum: bool = False
+    """Acknowledge a write only once PostgreSQL's synchronous standbys have it."""
+    quorum_timeout: Annotated[Duration, Field(gt=0)] = 5.0
+    """How long a commit waits for the standbys before its outcome is reported as unknown."""
+
+
+class InitSettings(StorageSettings):
+    project_id: Id | None = None
+    """The project's id. By default, the first project's, or a new one."""
+    key_prefix: Annotated[str, Field(pattern=f"^{PREFIX_PATTERN}$")] = DEFAULT_PREFIX
+    """How a new project's keys begin."""
+    env: Env = "live"
+    """The environment of the node and canary tokens."""
+    admin_token: SecretStr | None = None
+    """The admin token to accept. By default, one is made on the first run."""
+    admin_token_file: Path | None = None
+    """A file that holds the admin token."""
+    node_token: SecretStr | None = None
+    """The node token to accept. By default, one is made on the first run."""
+    node_token_file: Path | None = None
+    """A file that holds the node token."""
+    canary_token: SecretStr | None = None
+    """A canary token to accept. By default there is none."""
+    canary_token_file: Path | None = None
+    """A file that holds the canary token."""
+
+
+class ControlSettings(StorageSettings):
+    api_listen: HostPort = Address("127.0.0.1", 8700)
+    """Where to serve the API, the feed, /healthz and /metrics."""
+    tls_cert_file: Path | None = None
+    """The listener's certificate chain, in PEM. It is read again when it changes."""
+    tls_key_file: Path | None = None
+    """The certificate's private key, in PEM."""
+    log_retention: Annotated[Duration, Field(ge=1)] = 7 * 86_400.0
+    """How long changes stay in the log. A node that is further behind walks again."""
+    max_snapshot_requests: Annotated[int, Field(ge=1)] = 16
+    """How many snapshot pages may be in progress or queued. Further ones get 429."""
+    listen_notify: bool = True
+    """On PostgreSQL, hear of other replicas' writes by LISTEN/NOTIFY as well as by polling."""
+    log_level: LogLevel = "info"
+    """One of debug, info, warning, error."""
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if (self.tls_cert_file is None) != (self.tls_key_file is None):
+            raise ValueError("give both tls_cert_file and tls_key_file, or neither")
+        return self

@@ -1,0 +1,138 @@
+"""Throw-away PostgreSQL clusters on loopback."""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.processes import free_port, missing_part, wait_for
+
+
+def _binaries():
+    debian = sorted(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[4])
+    )
+    initdb = debian[-1] if debian else shutil.which("initdb")
+    if not initdb:
+        missing_part("PostgreSQL is not installed (Debian: apt-get install postgresql)")
+    return Path(initdb).resolve().parent
+
+
+def _unprivileged():
+    """PostgreSQL refuses to run as root."""
+    if os.geteuid():
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def url_of(*servers, database="postgres"):
+    """A URL that finds whichever of the servers is the primary."""
+    hosts = "&".join(f"host=127.0.0.1:{server.port}" for server in servers)
+    return f"postgresql://authz@/{database}?{hosts}"
+
+
+class Postgres:
+    """A primary or, with `standby_of`, a streaming standby. Use it in a `with`."""
+
+    def __init__(self, standby_of=None, name="primary"):
+        self._binaries = _binaries()
+        self._user = _unprivileged()
+        self.port = free_port()
+        # Not under pytest's directory, which the unprivileged user cannot enter.
+        self.directory = Path(tempfile.mkdtemp(prefix="authz-postgres-"))
+        if self._user:
+            os.chown(self.directory, self._user["user"], self._user["group"])
+        self.data = self.directory / "data"
+        if standby_of:
+            source = f"host=127.0.0.1 port={standby_of.port} user=authz application_name={name}"
+            self.run("pg_basebackup", "-D", self.data, "-d", source, "-R", "-N", "-c", "fast")
+        else:
+            self.run("initdb", "-D", self.data, "-U", "authz", "-A", "trust", "-N", "-E", "UTF8")
+        with (self.data / "postgresql.conf").open("a") as config:
+            config.write(
+                f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
+                "unix_socket_directories = ''\nshared_buffers = 32MB\n"
+                "wal_retrieve_retry_interval = 100ms\nwal_keep_size = 128MB\n"
+            )
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.directory)
+
+    def run(self, program, *arguments):
+        done = subprocess.run(
+            [self._binaries / program, *map(str, arguments)],
+            cwd=self.directory,
+            env={"LC_ALL": "C", "PGHOST": "127.0.0.1", "PGPORT": str(self.port), "PGUSER": "authz"},
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **self._user,
+        )
+        assert done.returncode == 0, f"{program}: {done.stdout}{done.stderr}"
+        return done.stdout
+
+    def start(self):
+        self.run("pg_ctl", "start", "-w", "-D", self.data, "-l", self.directory / "log")
+        return self
+
+    def stop(self):
+        """As a crash would: no checkpoint, and no waiting for clients or standbys."""
+        if (self.data / "postmaster.pid").exists():
+            self.run("pg_ctl", "stop", "-w", "-m", "immediate", "-D", self.data)
+
+    def kill(self):
+        """`kill -9` of the server and its children. It cannot be started again."""
+        pid_file = self.data / "postmaster.pid"
+        children = self.sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
+        for pid in (pid_file.read_text().split()[0], *children.split()):
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
+        pid_file.unlink()
+
+    def promote(self):
+        self.run("pg_ctl", "promote", "-w", "-D", self.data)
+
+    def sql(self, statement, database="postgres"):
+        return self.run("psql", "-XAt", "-d", database, "-c", statement).strip()
+
+    def configure(self, setting, value):
+        self.sql(f"ALTER SYSTEM SET {setting} = '{value}'")
+        self.sql("SELECT pg_reload_conf()")
+        wait_for(lambda: self.sql(f"SHOW {setting}") == value, f"{setting} to change")
+
+    def follow(self, primary, name):
+        source = f"host=127.0.0.1 port={primary.port} user=authz application_name={name}"
+        self.configure("primary_conninfo", source)
+
+    def wait_for_standbys(self, count):
+        query = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'"
+        wait_for(lambda: int(self.sql(query)) == count, f"{count} standbys")
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"authz_{secrets.token_hex(6)}"
+        self.sql(f"CREATE DATABASE {name}")
+        return f"postgresql://authz@127.0.0.1:{self.port}/{name}"
+
+    def back_up(self, url):
+        dump = self.directory / f"{secrets.token_hex(6)}.dump"
+        self.run("pg_dump", "--format=custom", "--file", dump, "--dbname", url)
+        return dump
+
+    def restore(self, url, dump):
+        name = url.rpartition("/")[2]
+        self.sql(f"DROP DATABASE IF EXISTS {name}_restored")
+        self.sql(f"CREATE DATABASE {name}_restored")
+        self.run("pg_restore", "--dbname", f"{name}_restored", dump)
+        self.sql(f"DROP DATABASE {name} WITH (FORCE)")
+        self.sql(f"ALTER DATABASE {name}_restored RENAME TO {name}")
