@@ -1,12 +1,15 @@
 """Stands in for the API behind Envoy: it answers with the request that reached it."""
 
 import json
+import signal
+import sys
 import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from authz.demo.envoy import LOOPBACK
+from authz.runtime.values import parse_address
 
 Echo = dict[str, Any]
 
@@ -14,8 +17,12 @@ Echo = dict[str, Any]
 class EchoUpstream(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, on_request: Callable[[Echo], None] = lambda _: None) -> None:
-        super().__init__((LOOPBACK, 0), _Handler)
+    def __init__(
+        self,
+        on_request: Callable[[Echo], None] = lambda _: None,
+        address: tuple[str, int] = (LOOPBACK, 0),
+    ) -> None:
+        super().__init__(address, _Handler)
         self.on_request = on_request
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -57,3 +64,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Envoy keeps the access log."""
+
+
+if __name__ == "__main__":  # The trial overlay's upstream.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    EchoUpstream(address=parse_address(sys.argv[1]))
+    signal.pause()

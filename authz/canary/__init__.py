@@ -1,0 +1,1 @@
+"""Measures how long a revocation really takes, at every node."""
