@@ -19,7 +19,6 @@ from authz.control.context import Json
 from authz.control.errors import Invalid, Problem, Unavailable
 from authz.control.feed.endpoints import PREFIX as FEED_PREFIX
 from authz.control.http import error_response, json_response, problem_response
-from authz.control.inputs import ImportedKey
 from authz.control.replica import Replica
 from authz.control.values import field_errors
 
@@ -59,7 +58,7 @@ class _Api(FastAPI):
     def openapi(self) -> Json:
         document = super().openapi()
         _, bodies = models_json_schema(
-            [(model, "validation") for model in (*BODY_MODELS, ImportedKey)],
+            [(model, "validation") for model in BODY_MODELS],
             ref_template="#/components/schemas/{model}",
         )
         document["components"]["schemas"].update(bodies["$defs"])

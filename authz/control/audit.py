@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from authz.control.access import OPERATORS, Caller
 from authz.control.context import Control, Json, page, rfc3339
-from authz.control.db.database import to_json
+from authz.control.db.database import Row, to_json
 from authz.control.db.tables import audit
 from authz.control.inputs import AuditFilter
 
@@ -47,8 +47,13 @@ def list_entries(control: Control, caller: Caller, wanted: AuditFilter) -> Json:
     if wanted.cursor is not None:
         query = query.where(audit.c.seq < wanted.cursor)
     rows = control.db.rows(query.order_by(audit.c.seq.desc()).limit(wanted.limit + 1))
-    entries = (
-        row._asdict() | {"time": rfc3339(row.time), "details": orjson.loads(row.details or "{}")}
-        for row in rows
-    )
-    return page(((entry.pop("seq"), entry) for entry in entries), wanted.limit)
+    return page(((row.seq, _view(row)) for row in rows), wanted.limit)
+
+
+def _view(row: Row) -> Json:
+    plain = ("actor", "actor_name", "action", "project_id", "env", "target")
+    return {
+        "time": rfc3339(row.time),
+        **{name: getattr(row, name) for name in plain},
+        "details": orjson.loads(row.details or "{}"),
+    }

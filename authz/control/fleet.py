@@ -1,5 +1,6 @@
 """What the registry says about each node: whether it is there, and how long it can serve."""
 
+import math
 from collections import Counter
 from typing import Literal
 
@@ -66,10 +67,11 @@ def identify(feed: Feed, node: Json) -> Json:
 
 
 def deadlines(node: Json) -> Json:
+    writes, reads = stops_writes_at(node), stops_reads_at(node)
     return {
         "last_seen_at": rfc3339(node["last_seen_at"]),
-        "stops_writes_at": rfc3339(stops_writes_at(node)),
-        "stops_reads_at": rfc3339(stops_reads_at(node)),
+        "stops_writes_at": rfc3339(writes and math.ceil(writes)),
+        "stops_reads_at": rfc3339(reads and math.ceil(reads)),
     }
 
 

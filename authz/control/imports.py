@@ -89,7 +89,7 @@ def _check(given: ImportedKey, env: Env) -> Json:
     if (given.key is None) == (given.sha256 is None):
         raise Invalid.field("key", "give exactly one of key and sha256")
     key = given.key or ""
-    record = key_rows.columns_of(given) | {
+    record: Json = key_rows.columns_of(given) | {
         "hash": given.sha256 or lookup_hash(key.encode()),
         "tenant_id": given.tenant_id,
         "display_prefix": given.display_prefix,

@@ -31,8 +31,13 @@ KEYS: Query = sa.select(
 UNINDEXED_FEED_ID = keys.c.feed_id + 0
 
 
+def in_feeds(*feed_ids: int) -> sa.ColumnElement[bool]:
+    """For a query that has a better index than the feed's."""
+    return UNINDEXED_FEED_ID.in_(feed_ids)
+
+
 def by_hash(connection: sa.Connection, feed_id: int, hashes: Collection[bytes]) -> dict[bytes, Row]:
-    query = KEYS.where(keys.c.hash.in_(hashes), feed_id == UNINDEXED_FEED_ID)
+    query = KEYS.where(keys.c.hash.in_(hashes), in_feeds(feed_id))
     return {row.hash: row for row in connection.execute(query)}
 
 

@@ -32,7 +32,7 @@ def list_keys(control: Control, caller: Caller, wanted: KeyFilter) -> Json:
     # One query a feed, since an index gives the order only within one.
     scopes = [keys.c.feed_id == feed.id for feed in feeds]
     if looked_up:
-        scopes = [key_rows.UNINDEXED_FEED_ID.in_([feed.id for feed in feeds])]
+        scopes = [key_rows.in_feeds(*(feed.id for feed in feeds))]
     order = keys.c.seq + 0 if looked_up else keys.c.seq
     query = key_rows.KEYS.where(*conditions).order_by(order.desc()).limit(wanted.limit + 1)
     rows = [row for scope in scopes for row in control.db.rows(query.where(scope))]

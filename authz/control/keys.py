@@ -90,12 +90,12 @@ def revoke_keys(control: Control, caller: Caller, request: BulkRevocation) -> Wr
     details = {"reason": "leaked"} if request.ids is None else {}
     matches: dict[str | bytes, list[Json]] = {}
     commits: list[Commit] = []
-    in_reach = key_rows.UNINDEXED_FEED_ID.in_([feed.id for feed in reachable])
+    in_reach = key_rows.in_feeds(*(feed.id for feed in reachable))
     for some in slices(list(dict.fromkeys(sent))):
         where = keys.select().with_only_columns(keys.c.feed_id).where(column.in_(some), in_reach)
         feed_ids = {row.feed_id for row in control.db.rows(where.distinct())}
         for feed in (feed for feed in reachable if feed.id in feed_ids):
-            query = key_rows.KEYS.where(column.in_(some), feed.id == key_rows.UNINDEXED_FEED_ID)
+            query = key_rows.KEYS.where(column.in_(some), key_rows.in_feeds(feed.id))
             with feed_write(control, feed, caller) as write:
                 rows = write.connection.execute(query).all()
                 write.revoke_keys(rows, **details)

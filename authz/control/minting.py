@@ -33,7 +33,8 @@ def mint(
     _check_reserved(caller, request, now)
     if request.expires_at is not None and request.expires_at <= now:
         raise Invalid.field("expires_at", "this time has passed")
-    attempt = _Attempt.of(idempotency_key, "mint", request.model_dump())
+    # A client that counts the expiry from now sends another one with each retry.
+    attempt = _Attempt.of(idempotency_key, "mint", request.model_dump(exclude={"expires_at"}))
     with feed_write(control, feed, caller) as write:
         if attempt and (unseen := attempt.earlier_key(write)):
             write.revoke_keys([unseen], reason="retried")

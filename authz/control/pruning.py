@@ -35,7 +35,7 @@ def prune(control: Control, log_retention: float) -> None:
 
 def _prune_ended_keys(control: Control, feed: Feed, now: float) -> None:
     due = keys.c.prune_at <= now
-    query = sa.select(keys.c.seq).where(due, feed.id == key_rows.UNINDEXED_FEED_ID).limit(SLICE)
+    query = sa.select(keys.c.seq).where(due, key_rows.in_feeds(feed.id)).limit(SLICE)
     while not control.stopping.is_set() and (rows := control.db.rows(query)):
         _remove_keys(control, feed, rows, due)
 

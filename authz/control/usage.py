@@ -25,7 +25,7 @@ def record_usage(
     outdated = keys.c.last_used_at.is_(None) | (keys.c.last_used_at < now - RESOLUTION_SECONDS)
     for ids in slices(report.key_ids):
         query = sa.select(keys.c.seq).where(
-            keys.c.id.in_(ids), feed.id == key_rows.UNINDEXED_FEED_ID, outdated
+            keys.c.id.in_(ids), key_rows.in_feeds(feed.id), outdated
         )
         if seqs := [row.seq for row in control.db.rows(query)]:
             # The feed's lock keeps this from deadlocking with a revocation of the same keys.

@@ -13,6 +13,7 @@ from authz.control import tokens
 from authz.control.access import Caller
 from authz.control.context import Control, Json, Written
 from authz.control.http import MAX_BODY_BYTES, bearer_hash, json_response, parse_json, read_body
+from authz.control.inputs import ImportedKey
 from authz.control.replica import Replica
 from authz.control.values import Input, ModelT, parse, refuse_secrets
 from authz.core.fields import check_id
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 PathId = Annotated[str, AfterValidator(check_id), AfterValidator(refuse_secrets)]
 
-BODY_MODELS: list[type[BaseModel]] = []
+BODY_MODELS: list[type[BaseModel]] = [ImportedKey]
 
 
 def _seconds(value: object) -> float:

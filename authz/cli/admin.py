@@ -1,0 +1,113 @@
+"""What the administration commands share: their settings, options and client."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from authz.core.fields import check_id
+from authz.core.keys import Env, redact_keys
+from authz.runtime.control_link import ApiSettings
+from authz.runtime.errors import SettingsError
+from authz.runtime.values import parse_duration
+
+if TYPE_CHECKING:
+    from authz.runtime.api_client import ApiClient
+
+Json = dict[str, Any]
+
+_MAX_PAGE = 1000
+
+
+class AdminSettings(ApiSettings):
+    project_id: str | None = None
+    """The project to create in or list. Not needed if the token reaches only one."""
+    env: Env | None = None
+    """The environment, live or test. By default, live for a change and both for a list."""
+
+    @property
+    def list_filter(self) -> Json:
+        return {"project_id": self.project_id, "env": self.env}
+
+    def feed(self, api: "ApiClient") -> Json:
+        return {"project_id": self.project_id or api.only_project(), "env": self.env or "live"}
+
+
+def connect(settings: ApiSettings) -> "ApiClient":
+    from authz.runtime.api_client import ApiClient
+
+    return ApiClient(settings)
+
+
+def path(kind: str, item_id: str, *action: str) -> str:
+    from authz.runtime.api_client import path_of
+
+    return path_of(kind, checked_id(item_id), *action)
+
+
+def checked_id(text: str) -> str:
+    """Keeps a pasted key out of URLs, which proxies log."""
+    if redact_keys(text) != text:
+        raise SettingsError(
+            "that is a key, not an id. To revoke it, send it to `authz keys revoke --leaked -`"
+        )
+    try:
+        return check_id(text)
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
+
+
+def duration(text: str | float) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def rate_limits(rules: Sequence[str] | None) -> list[Json] | None:
+    """`100/1m` is 100 requests a minute, and `none` is no rule."""
+    if rules is None:
+        return None
+    return [_rate_limit(rule) for rule in rules if rule != "none"]
+
+
+def _rate_limit(rule: str) -> Json:
+    limit, _, window = rule.partition("/")
+    try:
+        seconds = parse_duration(f"1{window}" if window.isalpha() else window)
+        if seconds.is_integer():
+            return {"limit": int(limit), "window_seconds": int(seconds)}
+    except ValueError:
+        pass
+    raise SettingsError("--rate-limit: expected requests/window in whole seconds, such as 100/1m")
+
+
+def read_list(api: "ApiClient", url: str, limit: int, **query: object) -> list[Json]:
+    """Up to `limit` items, or all of them for 0."""
+    items = api.items(url, limit=min(limit + 1, _MAX_PAGE) if limit else _MAX_PAGE, **query)
+    found = list(islice(items, limit + 1 if limit else None))
+    if limit and len(found) > limit:
+        typer.echo(f"There are more than these {limit}. --limit 0 lists them all.", err=True)
+        del found[limit:]
+    return found
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Limit = Annotated[int, typer.Option(min=0, help="How many to list. 0 is all.")]
+Name = Annotated[str | None, typer.Option(help="A label for people.")]
+Wait = Annotated[bool, typer.Option(help="Wait until every node has the change.")]
+Timeout = Annotated[
+    float,
+    typer.Option(
+        parser=duration, metavar="DURATION", show_default="10s", help="How long to wait for nodes."
+    ),
+]
+RateLimits = Annotated[
+    list[str] | None,
+    typer.Option("--rate-limit", help="Requests per window, such as 100/1m, or none. Repeatable."),
+]

@@ -1,0 +1,41 @@
+"""`authz audit`: who changed what, and when."""
+
+from typing import Annotated
+
+import typer
+
+from authz.cli import admin
+from authz.cli.admin import AdminSettings, AsJson, Limit
+from authz.cli.options import with_settings
+from authz.cli.output import print_list
+
+app = typer.Typer()
+
+
+@app.command("audit")
+@with_settings
+def audit(
+    settings: AdminSettings,
+    action: Annotated[str | None, typer.Option(help="Such as key.revoke.")] = None,
+    actor: Annotated[
+        str | None, typer.Option(help="A token's id, init, journal or policy.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(help="The id of what was changed.")] = None,
+    limit: Limit = 100,
+    as_json: AsJson = False,
+) -> None:
+    """Show who changed what, newest first."""
+    wanted = admin.given(action=action, actor=actor, target=target and admin.checked_id(target))
+    with admin.connect(settings) as api:
+        items = admin.read_list(api, "/v1/audit", limit, **settings.list_filter, **wanted)
+    print_list(
+        items,
+        as_json,
+        "No entry matches.",
+        time="time",
+        actor="actor",
+        name="actor_name",
+        action="action",
+        target="target",
+        details="details",
+    )

@@ -1,0 +1,95 @@
+"""The options that describe a key, and the API fields they become."""
+
+import json
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from authz.cli.admin import Json, given, rate_limits
+from authz.core.keys import find_keys, lookup_hash
+from authz.core.scopes import split_scopes
+from authz.runtime.errors import SettingsError
+from authz.runtime.values import parse_duration
+
+KeyId = Annotated[str, typer.Argument(metavar="ID", help="The key's id.")]
+Scopes = Annotated[
+    list[str] | None,
+    typer.Option("--scope", "--scopes", help="Such as read:orders. Repeatable, or with commas."),
+]
+Expires = Annotated[
+    str | None,
+    typer.Option(
+        "--expires",
+        "--expires-in",
+        "--expires-at",
+        help="A duration such as 90d, a time such as 2030-01-31T12:00:00Z, or never.",
+    ),
+]
+Cidrs = Annotated[
+    list[str] | None,
+    typer.Option("--allowed-cidr", help="A network that may use the key, or any. Repeatable."),
+]
+Metadata = Annotated[str | None, typer.Option(help="A JSON object that the upstream receives.")]
+ExternalId = Annotated[str | None, typer.Option(help="The key's id in another system.")]
+IdempotencyKey = Annotated[
+    str | None,
+    typer.Option(help="Makes a retry safe: it revokes the key that was never seen."),
+]
+
+
+def key_fields(
+    name: str | None,
+    external_id: str | None,
+    scopes: Sequence[str] | None,
+    expires: str | None,
+    limits: Sequence[str] | None,
+    cidrs: Sequence[str] | None,
+    metadata: str | None,
+) -> Json:
+    """Only what was given. An empty name or external id removes it."""
+    fields = given(rate_limits=rate_limits(limits))
+    fields |= {k: text or None for k, text in given(name=name, external_id=external_id).items()}
+    if scopes is not None:
+        fields["scopes"] = split_scopes(" ".join(scopes))
+    if cidrs is not None:
+        fields["allowed_cidrs"] = _networks(cidrs)
+    if expires is not None:
+        fields["expires_at"] = _expiry(expires)
+    if metadata is not None:
+        try:
+            fields["metadata"] = json.loads(metadata, parse_constant=int)  # which refuses NaN
+        except (ValueError, RecursionError):
+            raise SettingsError('--metadata: expected JSON, such as {"plan": "pro"}') from None
+    return fields
+
+
+def _networks(cidrs: Sequence[str]) -> list[str]:
+    # An unset shell variable gives "", which goes to the server and is refused there.
+    networks = [network.strip() for network in ",".join(cidrs).split(",")]
+    return [] if networks == ["any"] else networks
+
+
+def _expiry(text: str) -> float | str | None:
+    if text == "never":
+        return None
+    try:
+        return time.time() + parse_duration(text)
+    except ValueError:
+        return text  # the server reads times, and explains a bad one
+
+
+def idempotency_header(value: str | None) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not (value.strip() and value.isascii() and value.isprintable()):
+        raise SettingsError("--idempotency-key: expected printable ASCII")
+    return {"Idempotency-Key": value.strip()}
+
+
+def search_filter(text: str | None) -> Json:
+    """A whole key is looked up by its hash, so that it stays out of the URL."""
+    if text and (pasted := find_keys(text)):
+        return {"sha256": lookup_hash(pasted[0].encode()).hex()}
+    return given(search=text)

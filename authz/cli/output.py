@@ -1,0 +1,63 @@
+"""Tables for people and JSON for scripts. What users wrote is never markup or an escape code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import typer
+
+_FRACTION = re.compile(r"(?<=T\d\d:\d\d:\d\d)\.\d{3}(?=Z$)")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def as_text(value: object) -> str:
+    if value is None or value in ("", [], {}):
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(as_text, value))
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in _FRACTION.sub("", text))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Nothing is cut or wrapped, so an id can always be copied."""
+    from rich.cells import cell_len
+
+    lines = [[heading.upper() for heading in headings], *([*map(as_text, row)] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        cells = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
+        text = "  ".join(cells).rstrip()
+        print(typer.style(text, bold=True) if number == 0 and sys.stdout.isatty() else text)
+
+
+def print_list(
+    items: Sequence[Mapping[str, Any]], as_json: bool, nothing: str, **columns: str
+) -> None:
+    """`columns` maps each heading to a field."""
+    if as_json:
+        print_json(items)
+    elif not items:
+        print(nothing)
+    else:
+        rows = ([item[field] for field in columns.values()] for item in items)
+        print_table([heading.replace("_", " ") for heading in columns], rows)
+
+
+def print_record(record: Mapping[str, Any], as_json: bool = False) -> None:
+    if as_json:
+        print_json(record)
+        return
+    shown = {name: value for name, value in record.items() if name != "receipt"}
+    if rules := shown.get("rate_limits"):
+        shown["rate_limits"] = [f"{rule['limit']}/{rule['window_seconds']}s" for rule in rules]
+    width = max(map(len, shown))
+    for name, value in shown.items():
+        print(f"{name:<{width}}  {as_text(value)}")
