@@ -1,0 +1,15 @@
+# Two control-plane replicas on PostgreSQL with a quorum, and TLS between the parts.
+# docs/deployment.md lists the Secrets that must exist first.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: authz
+resources:
+- ../../base
+# Set newName to where you pushed the image.
+images:
+- {name: keyring-authz, newName: keyring-authz, newTag: 0.1.0}
+replicas:
+- {name: authz-control, count: 2}
+patches:
+- path: postgres.yaml
+- path: tls.yaml

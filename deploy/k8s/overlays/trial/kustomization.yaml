@@ -1,0 +1,22 @@
+# For trying it out: SQLite, no TLS, and an upstream that echoes. See docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: authz
+resources:
+- ../../base
+- upstream.yaml
+images:
+- {name: keyring-authz, newName: keyring-authz, newTag: 0.1.0}
+patches:
+- path: plaintext.yaml
+- path: sqlite.yaml
+- target: {kind: StatefulSet, name: authz-control}
+  patch: |
+    - op: add
+      path: /spec/volumeClaimTemplates/-
+      value:
+        metadata: {name: database}
+        spec:
+          accessModes: [ReadWriteOnce]
+          resources:
+            requests: {storage: 5Gi}
