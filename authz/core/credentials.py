@@ -66,7 +66,7 @@ def find_credential(
                 remove += (name,)
         elif kind == "bearer":
             found = _bearer_token(value) if (value := headers.get(name)) else None
-            if found and (key is None or key in found or b"," in found or is_key(found)):
+            if found and (key in (None, found) or b"," in found or is_key(found)):
                 remove += (name,)
         elif kind == "query":
             found, rest = _take_parameter(rewrite.get(":path", target), name.encode())

@@ -55,7 +55,7 @@ def metadata_header(metadata: Mapping[str, object]) -> str:
     """The value of `x-authz-metadata`: compact JSON in printable ASCII, or nothing."""
     if not metadata:
         return ""
-    text = json.dumps(metadata, separators=(",", ":"), sort_keys=True, allow_nan=False)
+    text = json.dumps({**metadata}, separators=(",", ":"), sort_keys=True, allow_nan=False)
     if len(text) > MAX_METADATA_BYTES:
         raise ValueError(f"metadata is limited to {MAX_METADATA_BYTES} bytes as ASCII JSON")
     return text

@@ -23,6 +23,7 @@ _CHECKSUM_LENGTH = 6
 _SHOWN_LENGTH = 4
 _TAIL_PATTERN = rf"_(live|test)_[0-9A-Za-z]{{{_RANDOM_LENGTH + _CHECKSUM_LENGTH}}}"
 _TAIL = re.compile(_TAIL_PATTERN)
+_NEARLY_A_TAIL = re.compile("_(live|test)_[0-9A-Za-z]{24,}")
 _KEY = re.compile((PREFIX_PATTERN + _TAIL_PATTERN).encode())
 _PREFIX_LENGTHS = range(2, 17)
 
@@ -73,4 +74,4 @@ def find_keys(text: str) -> list[str]:
 
 def redact_keys(text: str) -> str:
     """Blank whatever is shaped like a key. A mistyped key is nearly as secret as a right one."""
-    return _TAIL.sub(r"_\1_[redacted]", text)
+    return _NEARLY_A_TAIL.sub(r"_\1_[redacted]", text)

@@ -84,7 +84,3 @@ class Tenant(NamedTuple):
 
 
 DEFAULT_TENANT: Final = Tenant()
-
-
-def is_revoked(record: Record, tenant: Tenant) -> bool:
-    return record.state == REVOKED or record.epoch < tenant.epoch

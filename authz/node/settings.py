@@ -78,6 +78,7 @@ def _default_cache_dir() -> Path:
 
 HeaderName = Annotated[str, AfterValidator(_check_header_name)]
 Scopes = Annotated[tuple[Annotated[str, AfterValidator(check_scope)], ...], CommaSeparated]
+_Methods = Annotated[tuple[Annotated[str, AfterValidator(_check_method)], ...], CommaSeparated]
 _Source = Annotated[KeySource, PlainValidator(lambda text: parse_key_source(str(text)))]
 _Digest = Annotated[bytes, PlainValidator(_parse_digest)]
 
@@ -86,11 +87,10 @@ class RouteEntry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     host: Annotated[str, AfterValidator(check_host_pattern)] = "*"
-    methods: Annotated[
-        tuple[Annotated[str, AfterValidator(_check_method)], ...], CommaSeparated
-    ] = ()
+    # Left blank by mistake, either list would let more through than was meant.
+    methods: Annotated[_Methods, Field(min_length=1)] = ()
     path: Annotated[str, AfterValidator(_check_path)] = "/**"
-    scopes: Scopes = ()
+    scopes: Annotated[Scopes, Field(min_length=1)] = ()
     public: bool = False
     read_only: bool = False
     on_unavailable: Mode | None = None
@@ -119,7 +119,9 @@ class CheckSettings(Settings):
     on_unavailable: Mode = Mode.STALE_THEN_CLOSED
     """What to do without a fresh, complete store: `stale-then-closed`, `closed`, or
     `stale-then-open`, which admits forged keys during an outage."""
-    unavailable_status: Annotated[Literal[503, 401], BeforeValidator(int)] = 503
+    unavailable_status: Annotated[
+        Literal[503, 401], BeforeValidator(lambda text: int(str(text)))
+    ] = 503
     """The HTTP status when a key cannot be checked: 503 or 401."""
     max_staleness: Duration = 60.0
     """How long after its last good poll the store is fresh."""

@@ -43,6 +43,13 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 class _TextLoader(yaml.BaseLoader):
     """Leaves every scalar as text, so that a tenant called `007` or `no` keeps its name."""
 
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        # Nested aliases would let a small file grow past any limit.
+        if self.check_event(yaml.AliasEvent):
+            problem = "aliases are not read. Quote a value that starts with *"
+            raise yaml.MarkedYAMLError(None, None, problem, self.get_mark())
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:

@@ -82,7 +82,7 @@ class Responses:
         }
         # Envoy removes after it sets, so no name may be in both lists.
         unset = {*self._identity_headers, *_DEFAULT_IDENTITY_HEADERS, *remove} - given.keys()
-        given |= {name: _header_text(value) for name, value in rewrite}
+        given.update((name, _header_text(value)) for name, value in rewrite)
         response = _response(reason, ALLOW, texts)
         if shadow:
             response.dynamic_metadata.update({"shadow": True})
@@ -99,7 +99,8 @@ class Responses:
         if status == 503:
             status, headers["retry-after"] = self._unavailable_status, str(RETRY_AFTER_SECONDS)
         if status == 429:
-            headers |= {**_quota_headers(texts), "retry-after": texts[-1]}
+            headers.update(_quota_headers(texts))
+            headers["retry-after"] = texts[-1]
             if to_grpc_client:  # who would otherwise be told UNAVAILABLE
                 headers["grpc-status"] = str(_GRPC_CODES[status])
         if status == 401 or scopes is not None:
@@ -121,7 +122,7 @@ class Responses:
 def _response(reason: Reason, status: int, texts: _Texts) -> pb.CheckResponse:
     response = pb.CheckResponse(status=pb.Status(code=_GRPC_CODES[status]))
     ids = {"key_id": texts[0], "tenant_id": texts[1]} if texts[0] else {}
-    response.dynamic_metadata.update({"reason": reason.value} | ids)
+    response.dynamic_metadata.update({"reason": reason.value, **ids})
     return response
 
 

@@ -1,0 +1,195 @@
+"""What an answer tells Envoy, the client and the upstream."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from structlog.testing import capture_logs
+
+from authz.core.keys import mint_key
+from authz.node.decision_log import MAX_LINES_PER_SECOND
+from authz.node.envoy.pb import check_pb2 as pb
+from authz.node.envoy.stencil import Stencil
+from authz.node.pacing import Pacer
+
+IDENTITY = {"x-authz-key-id", "x-authz-tenant-id", "x-authz-scopes", "x-authz-metadata"}
+FORGED = mint_key("kr", "live")
+
+
+def test_an_allow_names_the_caller_and_removes_the_key(feed, make_node):
+    metadata = {"plan": "pro\r\nx-evil: é{0}"}
+    key = feed.mint(scopes=["write:b", "read:a"], metadata=metadata)
+    answer = make_node().sync().check(headers={"authorization": f"bEARER {key}"})
+    assert answer.headers == {
+        "x-authz-key-id": "key_000001",
+        "x-authz-tenant-id": "acme",
+        "x-authz-scopes": "read:a write:b",
+        "x-authz-metadata": r'{"plan":"pro\r\nx-evil: \u00e9{0}"}',
+        "x-authz-verified": "true",
+    }
+    assert json.loads(answer.headers["x-authz-metadata"]) == metadata
+    assert answer.removed == ["authorization"]
+    assert answer.metadata == {"reason": "ok", "key_id": "key_000001", "tenant_id": "acme"}
+
+
+def test_a_header_with_no_value_is_removed_so_that_it_cannot_be_forged(feed, make_node):
+    key = feed.mint(scopes=[])
+    removed = make_node().sync().check(key).removed
+    assert set(removed) == {"x-api-key", "x-authz-scopes", "x-authz-metadata"}
+
+
+@pytest.mark.parametrize("context", [{"public": "true"}, {"on_unavailable": "stale-then-open"}])
+def test_an_allow_without_identity_removes_the_key_and_every_identity_header(make_node, context):
+    answer = make_node().check(FORGED, **context)
+    assert answer.headers == {"x-authz-verified": "false"}
+    assert set(answer.removed) == IDENTITY | {"x-api-key"}
+
+
+def test_identity_headers_can_be_renamed(feed, make_node):
+    key = feed.mint()
+    answer = make_node(tenant_id_header="X-Consumer-ID").sync().check(key)
+    assert answer.headers["x-consumer-id"] == "acme"
+    assert "x-authz-tenant-id" in answer.removed
+
+
+def test_a_denial_is_a_problem_document_and_still_names_the_key_to_the_log(feed, make_node):
+    key = feed.mint()
+    answer = make_node().sync().check(key, scopes="write:orders read:a")
+    assert answer.body == {
+        "type": "about:blank",
+        "title": "Forbidden",
+        "status": 403,
+        "detail": "The API key lacks a required scope.",
+        "reason": "insufficient_scope",
+    }
+    assert answer.headers["content-type"] == "application/problem+json"
+    assert answer.headers["www-authenticate"] == (
+        'Bearer realm="api", error="insufficient_scope", scope="read:a write:orders"'
+    )
+    assert answer.metadata["key_id"] == "key_000001"
+
+
+@pytest.mark.parametrize(
+    ("key", "error"),
+    [(None, ""), (FORGED, ', error="invalid_token"'), ("a,b", ', error="invalid_request"')],
+)
+def test_a_401_has_a_challenge(make_node, key, error):
+    assert make_node().sync().check(key).headers["www-authenticate"] == f'Bearer realm="api"{error}'
+
+
+def test_a_503_says_when_to_retry(make_node):
+    headers = make_node().check(FORGED).headers
+    assert headers["retry-after"] == "5"
+    assert "www-authenticate" not in headers
+
+
+def test_rate_limit_headers_count_down_to_a_429(feed, make_node):
+    key = feed.mint(restrictions={"rate_limits": [{"limit": 4, "window_seconds": 100}]})
+    feed.fleet = {"nodes": 1, "narrowed": {"acme": 1, "other": 7}}
+    node = make_node().sync()
+    node.clock.advance(10)
+    quota = {"x-ratelimit-limit": "4", "x-ratelimit-remaining": "2", "x-ratelimit-reset": "90"}
+    assert node.check(key).response_headers == quota
+    assert node.check(key).response_headers["x-ratelimit-remaining"] == "0"
+    refused = node.check(key)
+    assert (refused.status, refused.headers["retry-after"]) == (429, "90")
+    assert "grpc-status" not in refused.headers
+    grpc_client = node.check(key, headers={"content-type": "application/grpc+proto"})
+    assert grpc_client.headers["grpc-status"] == "8"
+
+
+def test_rate_counters_survive_a_walk(feed, make_node):
+    key = feed.mint(restrictions={"rate_limits": [{"limit": 1, "window_seconds": 100}]})
+    node = make_node().sync()
+    first_store = node.live.store
+    assert node.reason(key) == "ok"
+    feed.forget_log()
+    assert node.sync().live.store is not first_store
+    assert node.reason(key) == "rate_limited"
+
+
+@pytest.mark.parametrize(
+    ("address", "reason"),
+    [
+        ("203.0.113.9", "ok"),
+        ("::ffff:203.0.113.9", "ok"),
+        ("2001:db8::1", "ok"),
+        ("203.0.114.9", "ip_not_allowed"),
+        ("2001:db9::1", "ip_not_allowed"),
+        ("", "ip_not_allowed"),
+    ],
+)
+def test_allowed_cidrs_are_judged_by_the_peer_alone(feed, make_node, address, reason):
+    key = feed.mint(restrictions={"allowed_cidrs": ["203.0.113.0/24", "2001:db8::/32"]})
+    forged = dict.fromkeys(["x-forwarded-for", "x-envoy-external-address"], "203.0.113.9")
+    assert make_node().sync().reason(key, address=address, headers=forged) == reason
+
+
+def test_a_configured_address_header_must_hold_exactly_one_address(feed, make_node):
+    key = feed.mint(restrictions={"allowed_cidrs": ["127.0.0.0/8"]})
+    node = make_node(client_address="header:x-client").sync()
+    assert node.reason(key, headers={"x-client": "127.0.0.2"}) == "ok"
+    assert node.reason(key, headers={"x-client": "127.0.0.2,203.0.113.9"}) == "ip_not_allowed"
+    assert node.reason(key) == "ip_not_allowed"
+
+
+def test_a_shadow_route_leaves_the_key_and_counts_the_verdict_apart(feed, make_node):
+    key = feed.mint()
+    node = make_node().sync()
+    answer = node.check(key, shadow="true", scopes="write:orders")
+    assert (answer.outcome, answer.metadata["shadow"]) == ((200, "insufficient_scope"), True)
+    assert (answer.headers, set(answer.removed)) == ({"x-authz-verified": "false"}, IDENTITY)
+    assert node.check(key, shadow="true").headers["x-authz-tenant-id"] == "acme"
+    assert node.parts.tally.shadowed["insufficient_scope"] == 1
+    assert sum(node.parts.tally.enforced.values()) == 0
+
+
+def decisions(node):
+    with capture_logs() as lines:
+        node.run(node.parts.checker.decision_log.flush(Pacer()))
+    return lines
+
+
+def test_denials_are_logged_by_default_and_allows_on_request(feed, make_node):
+    key = feed.mint()
+    node = make_node().sync()
+    node.check(key)
+    node.check(key, scopes="other", headers={"x-request-id": "req-7"})
+    (line,) = decisions(node)
+    assert line.items() >= {
+        ("request_id", "req-7"),
+        ("key_id", "key_000001"),
+        ("tenant_id", "acme"),
+        ("reason", "insufficient_scope"),
+        ("version", feed.version),
+    }
+    node.reload(decision_log="all")
+    node.check(key)
+    assert [line["reason"] for line in decisions(node)] == ["ok"]
+
+
+def test_the_decision_log_is_capped_and_never_holds_the_key(make_node):
+    node = make_node().sync()
+    for _ in range(MAX_LINES_PER_SECOND + 5):
+        node.check("imported-secret", headers={"x-request-id": "id-imported-secret"})
+    lines = decisions(node)
+    assert (len(lines), node.parts.checker.decision_log.dropped) == (MAX_LINES_PER_SECOND, 5)
+    assert "imported-secret" not in str(lines)
+
+
+def test_a_bad_route_context_is_explained_in_the_log_and_not_to_the_client(make_node):
+    node = make_node(decision_log="off")
+    assert "scopez" not in str(node.check(scopez="a"))
+    assert "'scopez': expected scopes" in decisions(node)[0]["error"]
+
+
+@given(st.lists(st.text(st.characters(codec="ascii"), max_size=200), min_size=3, max_size=3))
+def test_a_stencil_gives_the_bytes_that_protobuf_would(texts):
+    def build(texts):
+        response = pb.CheckResponse()
+        response.ok_response.headers_to_remove.extend([texts[2], "{Aa}", texts[0], texts[0]])
+        response.dynamic_metadata.update({"a": texts[1], "b": texts[2]})
+        return response
+
+    assert Stencil(build).fill(*texts) == build(texts).SerializeToString(deterministic=True)

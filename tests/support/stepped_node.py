@@ -1,0 +1,106 @@
+"""The node's real parts in this process, on a clock that the test moves, one step at a time."""
+
+import asyncio
+from unittest import mock
+
+import httpx
+
+from authz.node.app import assemble
+from authz.node.check import CheckRules
+from authz.node.clock import Clock
+from authz.node.settings import NodeSettings
+from authz.node.sync.client import FeedClient
+from tests.support.checks import check_request, read_answer
+from tests.support.model_feed import START
+
+
+class ManualClock:
+    def __init__(self):
+        self.wall, self.monotonic = START, 1000.0
+
+    def advance(self, seconds):
+        self.wall += seconds
+        self.monotonic += seconds
+
+
+class SteppedNode:
+    def __init__(self, feed, cache_dir=None, clock=None, **settings):
+        self.feed, self.cache_dir, self.clock = feed, cache_dir, clock or ManualClock()
+        self.settings = {
+            "control_url": feed.url,
+            "project_id": feed.project_id,
+            "node_token": feed.node_token,
+            "node_id": "node",
+            **({"cache_dir": cache_dir} if cache_dir else {"persist": False}),
+        } | settings
+        self._runner = None
+        self.restart()
+
+    def restart(self, **changed_settings):
+        """As after `kill -9`: nothing is flushed."""
+        self.close()
+        self.settings |= changed_settings
+        self._runner = asyncio.Runner()
+        http = httpx.AsyncClient(
+            transport=httpx.MockTransport(self.feed.handle), base_url=self.feed.url
+        )
+        clock = Clock(lambda: self.clock.wall, lambda: self.clock.monotonic)
+        with mock.patch.object(FeedClient, "_connect", return_value=http):
+            self.parts = assemble(NodeSettings(**self.settings), clock)
+        self.parts.listening = True
+        self.follower, self.live = self.parts.follower, self.parts.follower.live
+        self.run(self.follower.load())
+        return self
+
+    def close(self):
+        if self._runner:
+            self.run(self.follower.close())
+            self._runner.close()
+        self._runner = None
+
+    def run(self, coroutine):
+        return self._runner.run(coroutine)
+
+    def reload(self, **changed_settings):
+        self.settings |= changed_settings
+        settings = self.follower.settings = NodeSettings(**self.settings)
+        self.parts.checker.rules = CheckRules.of(settings, settings.env)
+        self.live.set_filter(settings.tenant_filter)
+
+    def poll(self):
+        self.run(self.follower.poller.poll())
+
+    def walk_step(self):
+        return self.run(self.follower.walker.step())
+
+    def save(self):
+        if self.follower.writer:
+            self.run(self.follower.writer.save())
+
+    def sync(self):
+        """Poll, walk if that is due, and save."""
+        self.poll()
+        for _ in range(10_000):
+            if not (self.live.building or self.follower.walker.is_due):
+                self.save()
+                return self
+            if self.walk_step() is not None:
+                self.poll()
+        raise AssertionError("the walk never ends")
+
+    @property
+    def status(self):
+        return self.parts.report()
+
+    @property
+    def acked(self):
+        return self.follower.acks.version
+
+    def check(self, key=None, **request):
+        return read_answer(self.parts.checker.check(check_request(key, **request)))
+
+    def reason(self, key, **request):
+        return self.check(key, **request).reason
+
+    def reasons(self, keys):
+        return {self.reason(key) for key in keys}
