@@ -16,12 +16,14 @@ from authz.cli.key_options import (
     Metadata,
     Scopes,
 )
+from authz.cli.keyfiles import commands as keyfiles
 from authz.cli.options import with_settings
 from authz.cli.output import as_text, print_json, print_list, print_record
 from authz.cli.receipts import exit_unless_confirmed, print_receipt, report_revocation, report_write
 from authz.runtime.errors import SettingsError, UserError
 
 app = typer.Typer(name="keys", help="Mint, find, change and revoke API keys.", no_args_is_help=True)
+app.add_typer(keyfiles.app)
 
 
 @app.command()

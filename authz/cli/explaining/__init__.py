@@ -1,0 +1,1 @@
+"""`authz explain`: a node's own decision, replayed and put into words."""

@@ -1,0 +1,178 @@
+"""A replayed decision in plain words."""
+
+from authz.cli.admin import Json
+from authz.cli.explaining.lookup import seconds
+from authz.cli.explaining.replay import Replay
+from authz.cli.output import as_text
+from authz.core.freshness import Mode
+from authz.core.keys import redact_keys
+from authz.core.scopes import CANARY_SCOPE, covers_all
+from authz.core.verdict import ALLOW, Reason
+from authz.runtime.values import format_duration
+
+_KEPT_IN_FEED_SECONDS = 30 * 86_400
+_FIXED = {
+    Reason.AMBIGUOUS_PATH: "Servers could read this path in more than one way (by a dot segment, "
+    "//, ;, an escaped slash or its letter case), so the routes list cannot be trusted with it.",
+    Reason.NO_ROUTE: "No entry of the routes list matches this host, method and path.",
+    Reason.PUBLIC: "The route is public, so no key is looked at and no identity is passed on.",
+    Reason.MISSING_KEY: "The route needs a key, and the request has none.",
+    Reason.MULTIPLE_KEYS: "The value has a comma, which is how Envoy joins a repeated header.",
+}
+
+
+def report(replay: Replay, now: float) -> Json:
+    question, route, settings = replay.question, replay.route, replay.settings
+    return {
+        "allowed": replay.status == ALLOW,
+        "status": replay.status,
+        "reason": replay.reason.value,
+        "shadow": bool(route.shadow),
+        "why": _why(replay),
+        "notes": _notes(replay, now),
+        "request": {
+            "method": question.method,
+            "host": question.host,
+            "path": redact_keys(question.path.partition("?")[0]),  # the query may hold a key
+            "address": question.address or None,
+        },
+        "route": {
+            "source": replay.route_source,
+            "scopes": sorted(route.scopes),
+            "public": bool(route.public),
+            "read_only": replay.read_only,
+            "on_unavailable": route.on_unavailable or settings.on_unavailable,
+        },
+        "store": {
+            "env": settings.env,
+            "age_seconds": question.age,
+            "fresh": settings.ages.is_fresh(question.age),
+            "complete": not (question.incomplete or settings.tenant_ids),
+            "holds_key": replay.held,
+        },
+        "key": replay.found and replay.found.key,
+    }
+
+
+def print_report(facts: Json) -> None:
+    request, route, store, key = (facts[part] for part in ("request", "route", "store", "key"))
+    outcome = "Allowed" if facts["allowed"] else f"Denied with {facts['status']}"
+    print(f"{outcome}{' on a shadow route' * facts['shadow']}: {facts['reason']}")
+    print(as_text(facts["why"]), end="\n\n")
+    needs = "nothing" if route["public"] else " and ".join(route["scopes"]) or "any valid key"
+    has_route = facts["reason"] not in ("bad_route_config", "ambiguous_path", "no_route")
+    lines = {
+        "request": f"{request['method']} {request['host']}{request['path']}"
+        + (f" from {request['address']}" if request["address"] else ""),
+        "route": f"{f'needs {needs}' if has_route else 'refused'}, by {route['source']}",
+        "key": key
+        and f"{key['id']} of tenant {key['tenant_id']}, {key['state']}"
+        + (f', named "{key["name"]}"' if key["name"] else ""),
+        "scopes": key and " ".join(key["scopes"]),
+        "node": f"serves {store['env']}, from a store that is "
+        f"{format_duration(store['age_seconds'])} old and {'in' * (not store['complete'])}complete",
+    }
+    for label, text in (*lines.items(), *(("note", note) for note in facts["notes"])):
+        print(f"{label:<8} {as_text(text)}")
+
+
+def _why(replay: Replay) -> str:
+    reason = replay.reason
+    if reason in _FIXED:
+        return _FIXED[reason]
+    if reason is Reason.BAD_ROUTE_CONFIG:
+        return f"Envoy's config for this route is wrong: {redact_keys(replay.route.problem)}."
+    if replay.deny_listed:
+        return "The key's hash is in the node's deny_hashes, whatever the control plane says."
+    if replay.found and replay.held:
+        return _why_held(replay, replay.found.key, replay.found.tenant)
+    return _why_missed(replay)
+
+
+def _why_held(replay: Replay, key: Json, tenant: Json) -> str:
+    match replay.reason:
+        case Reason.REVOKED if key["epoch"] < tenant["epoch"]:
+            return f"Every key of tenant {tenant['id']} was revoked at {tenant['revoked_at']}."
+        case Reason.REVOKED:
+            return f"The key was revoked at {key['revoked_at']}, which is final."
+        case Reason.DISABLED if key["disabled"]:
+            return f"The key is disabled. `authz keys enable {key['id']}` undoes that."
+        case Reason.DISABLED:
+            return f"Its tenant is disabled. `authz tenants enable {tenant['id']}` undoes that."
+        case Reason.EXPIRED:
+            successor = f" It was rotated to {key['rotated_to']}." if key["rotated_to"] else ""
+            return f"The key expired at {key['expires_at']}.{successor}"
+        case Reason.INSUFFICIENT_SCOPE if CANARY_SCOPE in key["scopes"]:
+            return "This is a canary key, which opens no real route."
+        case Reason.INSUFFICIENT_SCOPE:
+            granted = frozenset(key["scopes"])
+            lacking = (it for it in replay.route.scopes if not covers_all(granted, frozenset([it])))
+            return f"The route needs {' and '.join(sorted(lacking))}, which the key does not have."
+        case Reason.IP_NOT_ALLOWED:
+            address = replay.question.address
+            instead = f"not from {address}" if address else "and no --address was given"
+            return f"The key works only from {', '.join(key['allowed_cidrs'])}, {instead}."
+        case Reason.POLICY_STALE:
+            return f"The key is valid, but the node could have missed a revocation: {_age(replay)}."
+        case Reason.OK:
+            return "The key is valid, and has all that the route needs."
+    return "The key has a restriction that this version cannot understand. Upgrade the node."
+
+
+def _age(replay: Replay) -> str:
+    ages, age = replay.settings.ages, replay.question.age
+    if ages.is_too_old(age):
+        return f"its store is older than max_policy_age ({format_duration(ages.max_policy_age)})"
+    if (replay.route.on_unavailable or replay.settings.on_unavailable) is Mode.CLOSED:
+        limit = format_duration(ages.max_staleness)
+        return f"its store is older than max_staleness ({limit}), and on_unavailable is closed"
+    cause = "the tenant denies stale reads" if replay.read_only else "this is not a read"
+    limit = format_duration(ages.staleness_ceiling)
+    return f"its store is older than staleness_ceiling ({limit}), and {cause}"
+
+
+def _why_missed(replay: Replay) -> str:
+    settings, key = replay.settings, replay.found and replay.found.key
+    if replay.reason is Reason.WRONG_ENV:
+        other = "test" if settings.env == "live" else "live"
+        return f"This is a {other} key, and the node serves {settings.env}."
+    if not key:
+        absent = "No key that this token can see has this hash"
+    elif settings.project_id not in (None, key["project_id"]) or key["env"] != settings.env:
+        absent = f"The key is in project {key['project_id']} ({key['env']}), and the node is not"
+    else:
+        absent = f"The key's tenant, {key['tenant_id']}, is not in the node's tenant_ids"
+    fresh = settings.ages.is_fresh(replay.question.age)
+    doubt = f"The node's store is {'incomplete' if fresh else 'not fresh'}"
+    match replay.reason:
+        case Reason.MALFORMED_KEY if not key:
+            return f"{absent}, and its format or checksum is wrong: mistyped, or never imported."
+        case Reason.NOT_SERVED if not key:
+            return f"{absent}. A node narrowed by tenant_ids says only that it does not serve it."
+        case Reason.UNVERIFIED:
+            return f"{absent}. {doubt}, and stale-then-open admits any well-formed key then."
+        case Reason.POLICY_UNAVAILABLE:
+            return f"{absent}. {doubt}, so it cannot say that the key does not exist."
+    return f"{absent}."
+
+
+def _notes(replay: Replay, now: float) -> list[str]:
+    notes = []
+    if replay.route.shadow and replay.reason.status != ALLOW:
+        notes.append(f"Without shadow, the answer would be {replay.enforced_status}.")
+    if replay.reason is Reason.MISSING_KEY:
+        notes.append(f"The node looks in {', '.join(map(str, replay.settings.key_sources))}.")
+    if not (replay.found and replay.held):
+        return notes
+    key, tenant = replay.found.key, replay.found.tenant
+    rules = [
+        f"{r['limit']}/{r['window_seconds']}s" for r in key["rate_limits"] + tenant["rate_limits"]
+    ]
+    if replay.reason is Reason.OK and rules:
+        notes.append(f"Over {' or '.join(rules)}, the answer is 429. Only nodes have the counts.")
+    ended_at = seconds(key["revoked_at"] or key["expires_at"])
+    if ended_at and now - ended_at > _KEPT_IN_FEED_SECONDS:
+        notes.append("It ended over 30 days ago, so nodes may have dropped it and call it unknown.")
+    if replay.question.age:
+        notes.append("This uses today's record. A store that old lacks any change made since.")
+    return notes

@@ -1,0 +1,1 @@
+"""Files of keys: `authz keys import` and `authz keys export`."""

@@ -1,0 +1,110 @@
+"""Turning a cell, or a JSON value, into what the API takes. Each raises ValueError."""
+
+import json
+import re
+
+from authz.cli.admin import Json
+from authz.runtime.values import parse_duration
+
+_TRUE = ("true", "t", "yes", "y", "1", "on")
+_FALSE = ("false", "f", "no", "n", "0", "off")
+_STATES = {
+    **dict.fromkeys(("active", "enabled"), "active"),
+    **dict.fromkeys(("disabled", "inactive", "suspended"), "disabled"),
+    **dict.fromkeys(("revoked", "deleted"), "revoked"),
+    "expired": "expired",
+}
+_LIST_ITEM = re.compile(r"[^\s,;|]+")
+_RULE = re.compile(r"(\d{1,13})/(\d*)([a-z]+)")
+_UNITS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
+_DECIMAL = re.compile(r"\d+[.,]0+")
+_UNKEY_RULE = {"id", "name", "limit", "duration", "autoApply"}
+
+
+def text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError("expected text")
+    return str(value)
+
+
+def word(value: object) -> str:
+    return text(value).lower()
+
+
+def identifier(value: object) -> str:
+    if isinstance(value, float):
+        raise ValueError("this id has been turned into a decimal number. Write it as text")
+    return text(value)
+
+
+def check_not_decimal(cell: str) -> None:
+    if _DECIMAL.fullmatch(cell):
+        raise ValueError(
+            "this id looks like a number that gained a .0. If it is right, put ' first"
+        )
+
+
+def switch(value: object) -> bool:
+    if (written := str(value).lower()) not in _TRUE + _FALSE:
+        raise ValueError("expected true or false")
+    return written in _TRUE
+
+
+def state(value: object) -> str:
+    if (known := _STATES.get(word(value))) is None:
+        raise ValueError("expected active, disabled, revoked or expired")
+    return known
+
+
+def has_happened(value: object) -> bool:
+    """For a column such as `deleted_at`, which holds a switch or a time."""
+    if re.search("[1-9].*[0-9]", str(value)[:64]):
+        return True
+    return switch(value)
+
+
+def items(value: object) -> list[object]:
+    """A JSON list, a PostgreSQL array, or words with spaces, commas or semicolons between."""
+    if isinstance(value, str) and value.startswith("["):
+        value = from_json(value)
+    if isinstance(value, list):
+        return value
+    listed = text(value)
+    if listed.startswith("{") and listed.endswith("}"):
+        listed = listed[1:-1].replace('"', "")
+    return list(_LIST_ITEM.findall(listed))
+
+
+def from_json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise ValueError("this is not valid JSON") from None
+
+
+def rate_limits(value: object) -> list[object]:
+    if isinstance(value, str) and value.startswith('{"'):
+        value = from_json(value)
+    return [_rate_limit(rule) for rule in ([value] if isinstance(value, dict) else items(value))]
+
+
+def _rate_limit(rule: object) -> object:
+    if isinstance(rule, dict):
+        return _unkey_rule(rule) if "duration" in rule and rule.keys() <= _UNKEY_RULE else rule
+    if parts := _RULE.fullmatch(str(rule).lower()):
+        seconds = parse_duration((parts[2] or "1") + _UNITS.get(parts[3], parts[3]))
+        if seconds.is_integer():
+            return {"limit": int(parts[1]), "window_seconds": int(seconds)}
+    raise ValueError("expected requests/window in whole seconds, such as 100/1m")
+
+
+def _unkey_rule(rule: Json) -> Json:
+    if not rule.get("autoApply", True):
+        raise ValueError(
+            "a limit here counts every request, and this one has autoApply off. "
+            "Remove it, or turn that on"
+        )
+    milliseconds = rule["duration"]
+    if type(milliseconds) is not int or milliseconds % 1000:
+        raise ValueError("a duration is in milliseconds, and must make whole seconds")
+    return {"limit": rule.get("limit"), "window_seconds": milliseconds // 1000}

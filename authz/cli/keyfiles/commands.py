@@ -1,0 +1,148 @@
+"""`authz keys import` and `authz keys export`."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import tzinfo
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+from zoneinfo import ZoneInfo
+
+import typer
+
+from authz.cli import admin
+from authz.cli.admin import AdminSettings, AsJson, Timeout, Wait
+from authz.cli.options import with_settings
+from authz.core.scopes import check_scope, split_scopes
+from authz.runtime.errors import SettingsError, UserError
+
+app = typer.Typer()
+
+T = TypeVar("T")
+
+_FORMAT_OF_SUFFIX = {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_PROGRESS_STEP = 500
+
+
+@app.command("import")
+@with_settings
+def import_keys(
+    settings: AdminSettings,
+    file: Annotated[Path, typer.Argument(metavar="FILE|-", help="CSV, JSON or JSON Lines.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything, and write nothing.")
+    ] = False,
+    tenant: Annotated[
+        str | None, typer.Option("--tenant", "--tenant-id", help="For rows that name no tenant.")
+    ] = None,
+    scope: Annotated[
+        list[str] | None, typer.Option("--scope", help="Add this scope to every key. Repeatable.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FIELD", help="Read a column as this field. Repeatable."),
+    ] = None,
+    ignore_column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Drop this column. Repeatable.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 01/02/2030.")
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(show_default="UTC", help="For times with no zone, such as Europe/Berlin."),
+    ] = None,
+    allow_guessable: Annotated[
+        bool,
+        typer.Option("--allow-guessable", help="Take keys short enough to guess from their hash."),
+    ] = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Make keys that are already here match the file.")
+    ] = False,
+    wait: Wait = True,
+    timeout: Timeout = 10.0,
+    as_json: AsJson = False,
+) -> None:
+    """Take in keys made elsewhere. Only their hashes leave this machine. Safe to repeat."""
+    from authz.cli.keyfiles import source
+    from authz.cli.keyfiles.columns import Columns
+    from authz.cli.keyfiles.plan import Planner
+    from authz.cli.keyfiles.progress import progress, say
+    from authz.cli.keyfiles.records import RowRules
+    from authz.cli.keyfiles.report import print_outcome
+    from authz.cli.keyfiles.times import Times
+    from authz.cli.keyfiles.upload import Upload
+
+    columns = Columns(column or (), ignore_column or ())
+    times = Times(date_order, _zone(timezone))
+    tenant_id = tenant and admin.checked_id(tenant)
+    rules = RowRules(time.time(), settings.env, tenant_id, _scopes(scope), allow_guessable, times)
+    with admin.connect(settings) as api:
+        with progress("Reading", None) as advance:
+            rows = source.read_rows(source.read_text(file), columns, say)
+            plan = Planner(columns, rules, say).plan(_counted(rows, advance))
+        if not plan:
+            raise UserError("the file holds no keys")
+        if times.assumed_utc:
+            say("Times with no zone are read as UTC. --timezone changes that.")
+        upload = Upload(api, settings.feed(api)["project_id"], plan)
+        with progress("Checking", len(plan)) as advance:
+            outcome = upload.rehearse(advance, say)
+        if not dry_run:
+            with progress("Importing", len(plan)) as advance:
+                outcome = upload.write(advance, update, timeout if wait else None)
+    print_outcome(
+        plan, outcome, upload.differences, update=update, dry_run=dry_run, as_json=as_json
+    )
+
+
+@app.command("export")
+@with_settings
+def export_keys(
+    settings: AdminSettings,
+    file: Annotated[Path, typer.Argument(metavar="[FILE|-]", help="Where to write.")] = Path("-"),
+    file_format: Annotated[
+        Literal["csv", "json", "jsonl"] | None,
+        typer.Option("--format", help="By default, what the file's name says, or else CSV."),
+    ] = None,
+    tenant: Annotated[
+        str | None, typer.Option("--tenant", "--tenant-id", help="Only this tenant's.")
+    ] = None,
+) -> None:
+    """Write a project's keys, as hashes, in a form that `import` reads back."""
+    from authz.cli.keyfiles import export
+    from authz.cli.keyfiles.progress import progress, say
+
+    if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise SettingsError("workbooks are not written. Name the file .csv, and open that")
+    chosen = file_format or _FORMAT_OF_SUFFIX.get(file.suffix.lower(), "csv")
+    with admin.connect(settings) as api:
+        wanted = settings.feed(api) | {"env": settings.env}
+        keys = export.read_keys(api, wanted, tenant and admin.checked_id(tenant))
+        with export.open_output(file, chosen) as output:
+            if output.isatty():  # where a bar would overwrite the rows
+                count = export.write_keys(keys, output, chosen)
+            else:
+                with progress("Exporting", None) as advance:
+                    count = export.write_keys(_counted(keys, advance), output, chosen)
+    say(f"Exported {count:,} key{'s' * (count != 1)}.")
+
+
+def _counted(items: Iterable[T], advance: Callable[[int], None]) -> Iterator[T]:
+    for count, item in enumerate(items, 1):
+        yield item
+        if count % _PROGRESS_STEP == 0:
+            advance(_PROGRESS_STEP)
+
+
+def _scopes(given: list[str] | None) -> list[str]:
+    try:
+        return list(map(check_scope, split_scopes(" ".join(given or ()))))
+    except ValueError as error:
+        raise SettingsError(f"--scope: {error}") from None
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise SettingsError("--timezone: expected a name such as UTC or Europe/Berlin") from None

@@ -1,0 +1,65 @@
+"""Where a file disagrees with keys and tenants that the control plane already has."""
+
+import json
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from authz.cli.admin import Json
+from authz.cli.keyfiles.plan import FeedPlan
+from authz.runtime.api_client import ApiClient, path_of
+
+PAGE = 1000
+
+_COMPARED = ("name", "external_id", "scopes", "rate_limits", "allowed_cidrs", "metadata")
+_TENANT_DEFAULTS: Json = {"disabled": False, "stale_reads": "allow", "rate_limits": []}
+_FEW_KEYS = 200  # quicker to fetch one by one than to list the project
+_SAME_TIME_SECONDS = 0.002  # the API shows milliseconds
+
+
+class Difference(NamedTuple):
+    place: str
+    id: str
+    path: str
+    fields: Json  # as the file has them
+    is_new: bool = False
+
+
+def of_keys(
+    api: ApiClient, feed: Json, plan: FeedPlan, held: Mapping[str, int]
+) -> Iterator[Difference]:
+    """`held` gives the index of the record for each key id."""
+    if len(held) <= _FEW_KEYS:
+        keys: Iterator[Json] = (api.get(path_of("keys", key_id)) for key_id in held)
+    else:
+        keys = api.items("/v1/keys", limit=PAGE, **feed)
+    for key in keys:
+        index = held.get(key["id"])
+        if index is not None and (fields := _changed(key, json.loads(plan.records[index]))):
+            yield Difference(plan.places[index], key["id"], path_of("keys", key["id"]), fields)
+
+
+def _changed(key: Json, record: Json) -> Json:
+    if "revoked" in (key["state"], record.get("state")):
+        return {}
+    fields = {name: record[name] for name in _COMPARED if record.get(name, key[name]) != key[name]}
+    if "state" in record and (record["state"] == "disabled") != key["disabled"]:
+        fields["disabled"] = not key["disabled"]
+    # A rotated key's expiry is the end of its grace period, which an old file must not extend.
+    if "expires_at" in record and not key["rotated_to"]:
+        held = key["expires_at"] and datetime.fromisoformat(key["expires_at"]).timestamp()
+        if abs((held or 0) - (record["expires_at"] or 0)) > _SAME_TIME_SECONDS:
+            fields["expires_at"] = record["expires_at"]
+    return fields
+
+
+def of_tenants(api: ApiClient, feed: Json, plan: FeedPlan) -> Iterator[Difference]:
+    if not plan.tenants:
+        return
+    tenants = api.items("/v1/tenants", limit=PAGE, **feed)
+    held = {tenant["id"]: tenant for tenant in tenants if tenant["id"] in plan.tenants}
+    for tenant_id, (place, settings) in plan.tenants.items():
+        tenant = held.get(tenant_id, _TENANT_DEFAULTS)
+        if fields := {name: value for name, value in settings.items() if value != tenant[name]}:
+            path = path_of("tenants", tenant_id)
+            yield Difference(place, f"tenant {tenant_id}", path, fields, tenant_id not in held)

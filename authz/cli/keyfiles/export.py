@@ -1,0 +1,103 @@
+"""Writing a project's keys, as hashes, in a form that import reads back."""
+
+import csv
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from authz.cli.admin import Json
+from authz.cli.keyfiles.spreadsheet import guard
+from authz.runtime.api_client import ApiClient, path_of
+from authz.runtime.errors import UserError
+
+COLUMNS = (
+    *("id", "env", "tenant_id", "name", "external_id", "display_prefix", "sha256", "state"),
+    *("scopes", "expires_at", "rate_limits", "allowed_cidrs", "metadata"),
+    *("tenant_disabled", "tenant_stale_reads", "tenant_rate_limits", "created_at", "last_used_at"),
+)
+_TENANT_SETTINGS = ("disabled", "stale_reads", "rate_limits")
+_PAGE = 1000
+
+
+def read_keys(api: ApiClient, wanted: Json, tenant_id: str | None) -> Iterator[Json]:
+    """Each key carries its tenant's settings, or a disabled tenant would come back enabled."""
+    listed = api.items("/v1/tenants", limit=_PAGE, search=tenant_id, **wanted)
+    tenants = {(tenant["env"], tenant["id"]): _settings(tenant) for tenant in listed}
+    for key in api.items("/v1/keys", limit=_PAGE, tenant_id=tenant_id, **wanted):
+        owner = key["env"], key["tenant_id"]
+        if owner not in tenants:  # it is newer than the list
+            path = path_of("tenants", key["tenant_id"])
+            tenants[owner] = _settings(api.get(path, **wanted | {"env": key["env"]}))
+        key |= tenants[owner]
+        yield {name: key[name] for name in COLUMNS}
+
+
+def _settings(tenant: Json) -> Json:
+    return {f"tenant_{name}": tenant[name] for name in _TENANT_SETTINGS}
+
+
+def write_keys(keys: Iterable[Json], file: IO[str], file_format: str) -> int:
+    count = 0
+    if file_format == "csv":
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        for count, key in enumerate(keys, 1):  # noqa: B007
+            writer.writerow(_cell(name, value) for name, value in key.items())
+    elif file_format == "jsonl":
+        for count, key in enumerate(keys, 1):  # noqa: B007
+            file.write(json.dumps(key) + "\n")
+    else:
+        file.write("[")
+        for count, key in enumerate(keys, 1):
+            file.write(("\n" if count == 1 else ",\n") + json.dumps(key))
+        file.write("\n]\n")
+    return count
+
+
+def _cell(name: str, value: object) -> str:
+    if not value:
+        return ""
+    if value is True:
+        return "yes"
+    if isinstance(value, dict):
+        # Escaped, a separator cannot start a cell in a spreadsheet that splits on it.
+        return json.dumps(value, separators=(",", ":")).replace(";", "\\u003b")
+    if isinstance(value, list):
+        if name.endswith("rate_limits"):
+            value = [f"{rule['limit']}/{rule['window_seconds']}s" for rule in value]
+        value = " ".join(value)
+    return guard(str(value))
+
+
+@contextmanager
+def open_output(target: Path, file_format: str) -> Iterator[IO[str]]:
+    """A file is private, and appears only when it is whole."""
+    # Without a byte order mark, Excel reads CSV in the local code page.
+    encoding = "utf-8-sig" if file_format == "csv" else "utf-8"
+    try:
+        if str(target) == "-":
+            with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
+                yield out
+        elif target.exists() and not target.is_file():  # such as a pipe
+            with target.open("w", encoding=encoding, newline="") as out:
+                yield out
+        else:
+            target = target.resolve()
+            handle, temp = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+            try:
+                with open(handle, "w", encoding=encoding, newline="") as out:
+                    yield out
+                    out.flush()
+                    os.fsync(handle)
+                os.replace(temp, target)
+            finally:
+                Path(temp).unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UserError(f"cannot write {target}: {error.strerror}") from None

@@ -1,0 +1,46 @@
+"""What an import did, or would do."""
+
+from collections.abc import Sequence
+
+from authz.cli.keyfiles.differences import Difference
+from authz.cli.keyfiles.plan import Plan
+from authz.cli.keyfiles.progress import say
+from authz.cli.keyfiles.upload import Outcome
+from authz.cli.output import print_json
+from authz.cli.receipts import print_receipt
+
+
+def print_outcome(
+    plan: Plan,
+    outcome: Outcome,
+    differences: Sequence[Difference],
+    *,
+    update: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    if plan.dropped_columns:
+        say(f"Columns that are not imported: {', '.join(sorted(plan.dropped_columns))}.")
+    for change in differences:
+        say(f"{change.place}: {change.id} differs from the file in {', '.join(change.fields)}")
+    if differences and not update:
+        say("What differs is left as it is. --update makes it match the file.")
+    updated = len(differences) if update else 0
+    changed_keys = sum("/keys/" in change.path for change in differences)
+    counts = {
+        "imported": outcome.counts["imported"],
+        "unchanged": outcome.counts["unchanged"] - changed_keys,
+        "updated": updated,
+        "different": len(differences) - updated,
+        "revoked": outcome.counts["revoked"],
+        "repeated": plan.repeated,
+    }
+    if as_json:
+        print_json({**counts, "dry_run": dry_run, "receipts": outcome.receipts})
+        return
+    imported = counts.pop("imported")
+    others = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
+    keys = f"{imported:,} key{'s' * (imported != 1)}{others}"
+    print(f"Would import {keys}. Nothing was written." if dry_run else f"Imported {keys}.")
+    for receipt in outcome.receipts:
+        print_receipt(receipt)

@@ -1,0 +1,106 @@
+"""Sending a checked file: all of it as a dry run, and only then for real."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from authz.cli.admin import Json
+from authz.cli.keyfiles import differences
+from authz.cli.keyfiles.differences import Difference
+from authz.cli.keyfiles.plan import FeedPlan, Plan, Say, refusal
+from authz.runtime.api_client import ApiClient, ApiError
+from authz.runtime.errors import UserError
+
+BATCH_RECORDS = 5000
+
+_BATCH_CHARACTERS = 2**21
+_COUNTS = ("imported", "unchanged", "revoked")
+
+Advance = Callable[[int], None]
+
+
+@dataclass
+class Outcome:
+    counts: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(_COUNTS, 0)))
+    receipts: list[Json] = field(default_factory=list)
+
+    def add(self, answer: Json) -> None:
+        self.counts.update({name: answer[name] for name in _COUNTS})
+        if "receipt" in answer:
+            self.receipts.append(answer["receipt"])
+
+
+class Upload:
+    def __init__(self, api: ApiClient, project_id: str, plan: Plan) -> None:
+        self._api = api
+        self._feeds = [
+            ({"project_id": project_id, "env": env}, feed) for env, feed in plan.feeds.items()
+        ]
+        self._changes: list[tuple[Difference, Json]] = []
+
+    @property
+    def differences(self) -> list[Difference]:
+        """Known after `rehearse`."""
+        return [change for change, _ in self._changes if not change.is_new]
+
+    def rehearse(self, advance: Advance, complain: Say) -> Outcome:
+        outcome, problems = Outcome(), 0
+        for feed, plan in self._feeds:
+            held: dict[str, int] = {}
+            for batch in _batches(plan):
+                try:
+                    answer = self._send(feed | {"dry_run": True}, plan, batch)
+                except ApiError as refused:
+                    errors = [it for it in refused.problem.get("errors", ()) if "index" in it]
+                    if not errors:
+                        raise
+                    for error in errors:
+                        name = error["field"].split(".", 2)[-1]
+                        complain(
+                            f"{plan.places[batch[error['index']]]}: {name}: {error['message']}"
+                        )
+                    problems += len(errors)
+                else:
+                    outcome.add(answer)
+                    held |= {
+                        it: index for it, index in zip(answer["ids"], batch, strict=True) if it
+                    }
+                advance(len(batch))
+            self._changes += [(it, feed) for it in differences.of_tenants(self._api, feed, plan)]
+            self._changes += [(it, {}) for it in differences.of_keys(self._api, feed, plan, held)]
+        if problems:
+            raise refusal(problems)
+        return outcome
+
+    def write(self, advance: Advance, update: bool, wait: float | None) -> Outcome:
+        outcome = Outcome()
+        try:
+            # Tenants go first, so that a disabled tenant's keys never work, even for a moment.
+            for change, feed in self._changes:
+                if update or change.is_new:
+                    self._api.patch(change.path, feed | change.fields)
+            for feed, plan in self._feeds:
+                for batch in _batches(plan):
+                    is_last = batch.stop == len(plan.records)
+                    outcome.add(self._send(feed, plan, batch, wait if is_last else None))
+                    advance(len(batch))
+        except ApiError as error:
+            raise UserError(
+                f"{error}. The import stopped after {outcome.counts.total():,} keys. "
+                "Run the same command again to finish it"
+            ) from None
+        return outcome
+
+    def _send(self, body: Json, plan: FeedPlan, batch: range, wait: float | None = None) -> Json:
+        keys = [json.loads(plan.records[index]) for index in batch]
+        return self._api.post("/v1/keys/import", body | {"keys": keys}, wait=wait)
+
+
+def _batches(plan: FeedPlan) -> Iterator[range]:
+    start = size = 0
+    for end, record in enumerate(plan.records, 1):
+        size += len(record)
+        if end - start == BATCH_RECORDS or size > _BATCH_CHARACTERS or end == len(plan.records):
+            yield range(start, end)
+            start, size = end, 0
