@@ -192,7 +192,8 @@ static_resources:
             address:
               socket_address: {address: authz-node, port_value: 9001}
     connect_timeout: 0.25s
-    lb_policy: LEAST_REQUEST
+    # Not LEAST_REQUEST: a dead node has the fewest requests, so retries would go back to it.
+    lb_policy: ROUND_ROBIN
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions

@@ -31,6 +31,7 @@ class Namespace:
         for name in ("authz-control", "authz-node", "authz-client"):
             self.issue(name)
         self.processes = []
+        self._projected = []
         self._hosts = directory / "hosts"
         self._hosts.write_text(f"127.0.0.1 {SERVICES}\n")
 
@@ -123,7 +124,7 @@ class Namespace:
         pod, volumes = workload["template"]["spec"], {}
         group = pod["securityContext"]["fsGroup"]
         for claim in workload.get("volumeClaimTemplates", []):
-            path = volumes[claim["metadata"]["name"]] = self.claim(claim["metadata"]["name"], name)
+            path = volumes[claim["metadata"]["name"]] = self._claim(claim["metadata"]["name"], name)
             path.mkdir(exist_ok=True)
             apply_fs_group(path, group)
         for volume in pod.get("volumes", []):
@@ -132,10 +133,15 @@ class Namespace:
             if "emptyDir" in volume:
                 apply_fs_group(path, group)
             else:
+                self._projected.append((volume, path, group))
                 self._project(volume, path, group)
         return volumes
 
-    def claim(self, template, name):
+    def update_mounted_files(self):
+        for projection in self._projected:
+            self._project(*projection)
+
+    def _claim(self, template, name):
         return self.directory / f"{template}-{name}-0"
 
     def _project(self, volume, path, group):
@@ -146,10 +152,11 @@ class Namespace:
             data = self.objects["ConfigMap", source["name"]]["data"]
             data = {key: self.localise(text) for key, text in data.items()}
         for item in source.get("items") or [{"key": key, "path": key} for key in data]:
-            file = path / item["path"]
+            file = path / "..new"
             file.write_text(data[item["key"]])
             file.chmod(source.get("defaultMode", 0o644))
             os.chown(file, 0, group)
+            file.rename(path / item["path"])
 
 
 def apply_fs_group(top, group):

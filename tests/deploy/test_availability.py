@@ -82,7 +82,6 @@ def test_replacing_each_node_in_turn_fails_no_request(nodes, key, tmp_path, stop
     with Envoy(tmp_path, [node.grpc_port for node in nodes]) as envoy, load(envoy, key) as answers:
         for node in nodes:
             replace(node, envoy, stop)
-    print(f"{len(answers)} requests")
     assert Counter(answers).keys() == {200}, Counter(answers)
 
 

@@ -1,9 +1,11 @@
 """Each overlay's containers, run together from the image."""
 
 import re
+import socket
 import ssl
 import subprocess
 from contextlib import ExitStack, closing
+from functools import partial
 
 import httpx
 import pytest
@@ -117,6 +119,38 @@ def test_every_metric_and_label_value_in_the_alerts_and_the_dashboard_exists(dep
         wanted = [it for it in re.findall(r'\w+="[^"]*"', matchers) if not it.startswith("job=")]
         series = (line for line in samples if re.match(rf"{name}[ {{]", line))
         assert any(all(it in line for it in wanted) for line in series), name + matchers
+
+
+@pytest.mark.parametrize("deployment", ["production"], indirect=True)
+def test_renewed_certificates_are_used_without_a_restart(deployment):
+    namespace = deployment.namespace
+    envoy_had = envoy_serials(deployment)
+    for name in ("authz-control", "authz-node", "authz-client"):
+        namespace.issue(name)
+
+    namespace.update_mounted_files()
+
+    wait_for(lambda: envoy_serials(deployment) - envoy_had, "Envoy's new certificate")
+    for port, name in ((8700, "authz-control-tls"), (9001, "authz-node-tls")):
+        renewed = namespace.secrets[name]["tls.crt"]
+        wait_for(partial(presents, deployment, port, renewed), f"the new {name}")
+    assert deployment.status_for(deployment.mint()) == 200
+
+
+def envoy_serials(deployment):
+    contexts = deployment.http[9901].get("/certs").json()["certificates"]
+    return {cert["serial_number"] for it in contexts for cert in it.get("cert_chain", [])}
+
+
+def presents(deployment, port, certificate):
+    context = ssl.create_default_context()
+    context.check_hostname = False
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    deployment.namespace.authority.configure_trust(context)
+    deployment.namespace.authority.issue_cert("test").configure_cert(context)
+    address = "127.0.0.1", deployment.namespace.ports[port]
+    with context.wrap_socket(socket.create_connection(address, 30)) as connection:
+        return connection.getpeercert(binary_form=True) == ssl.PEM_cert_to_DER_cert(certificate)
 
 
 def test_a_replaced_node_pod_starts_warm_during_an_outage(deployment):
