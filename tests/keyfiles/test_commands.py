@@ -1,0 +1,211 @@
+import csv
+import json
+import os
+import pty
+import re
+import secrets
+import stat
+import subprocess
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from authz.cli.keyfiles import upload
+from authz.cli.keyfiles.columns import Columns
+from authz.cli.keyfiles.plan import Planner
+from authz.cli.keyfiles.records import RowRules
+from authz.cli.keyfiles.source import read_rows
+from authz.runtime.api_client import ApiClient
+from authz.runtime.control_link import ApiSettings
+from authz.runtime.errors import UserError
+from tests.keyfiles.samples import key, sha256
+from tests.support.control import ControlPlane
+from tests.support.processes import AUTHZ, clean_env, free_port, run_authz
+
+NAMES = [
+    '=HYPERLINK("http://example.test","x")',
+    "+1",
+    "-2+3",
+    "@SUM(A1)",
+    "x;=1+1",
+    " =1+1",
+    "'quoted' ",
+    "<script>alert(1)</script>",
+    "[red]Zoë, 東京\u2028\u202e",
+    "1.23E+15",
+    "NULL",
+]
+PER_COPY = ("id", "created_at")
+
+
+@pytest.fixture(scope="module")
+def control(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("control")) as running:
+        yield running
+
+
+class Project:
+    def __init__(self, control):
+        self.control = control
+        self.id = control.call("POST", "/v1/projects", {"id": f"p{secrets.token_hex(4)}"})["id"]
+        self.env = control.cli_env | {"AUTHZ_PROJECT_ID": self.id}
+
+    def run(self, *arguments, status=0, **options):
+        done = run_authz("keys", *arguments, env=self.env, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def load(self, text, *options):
+        return json.loads(self.run("import", "-", "--json", *options, input=text).stdout)
+
+    def mint(self, tenant_id="acme", **fields):
+        return self.control.mint(tenant_id, project_id=self.id, wait=False, **fields)
+
+    def listed(self, kind="keys"):
+        return self.control.call("GET", f"/v1/{kind}", project_id=self.id, limit=1000)["items"]
+
+    def contents(self):
+        """Without what is new in each copy."""
+        own = (*PER_COPY, "project_id", "epoch", "revoked_at")
+        keys = {k["sha256"]: {n: k[n] for n in k if n not in own} for k in self.listed()}
+        settings = ("disabled", "stale_reads", "rate_limits")
+        return keys, {(t["env"], t["id"]): [t[n] for n in settings] for t in self.listed("tenants")}
+
+
+@pytest.fixture
+def project(control):
+    return Project(control)
+
+
+@pytest.fixture(scope="module")
+def varied(control):
+    project = Project(control)
+    for name in NAMES:
+        project.mint("007", name=name, external_id=name, metadata={"note": f"{name}\r\n\x1b[2J"})
+    project.mint(
+        env="test",
+        scopes=["-x", "read:*", "@org/a"],
+        expires_at="2031-02-01T03:04:05.678Z",
+        rate_limits=[{"limit": 1, "window_seconds": 2}, {"limit": 10**12, "window_seconds": 60}],
+        allowed_cidrs=["::1/128", "10.0.0.0/8"],
+        metadata={"n": [1.5, None, True]},
+    )
+    project.load(f"key,tenant,expires,state\n{key(0)},acme,2020-01-01,\n{key(1)},acme,,disabled\n")
+    control.revoke(project.mint()["id"], wait=False)
+    for tenant_id in ("gone", "paused"):
+        project.mint(tenant_id)
+    feed = {"project_id": project.id}
+    control.call("POST", "/v1/tenants/gone/revoke", feed)
+    limits = [{"limit": 5, "window_seconds": 60}]
+    settings = {"disabled": True, "stale_reads": "deny", "rate_limits": limits}
+    control.call("PATCH", "/v1/tenants/paused", feed | settings)
+    return project
+
+
+def rows(count):
+    return "key,tenant\n" + "".join(f"{key(number)},t{number % 7}\n" for number in range(count))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "jsonl"])
+def test_an_export_imports_as_the_same_keys_and_tenants(varied, project, tmp_path, suffix):
+    file = tmp_path / f"keys.{suffix}"
+    varied.run("export", file)
+    project.run("import", file)
+    assert project.contents() == varied.contents()
+    assert {it["state"] for it in project.listed()} == {"active", "disabled", "expired", "revoked"}
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    again = json.loads(varied.run("import", file, "--json").stdout)
+    assert (again["imported"], again["different"]) == (0, 0)
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_an_export_has_no_formula_or_control_character(varied, separator):
+    lines = varied.run("export").stdout.removesuffix("\n").split("\n")
+    assert len(lines) == len(varied.listed()) + 1
+    assert not re.search("[\x00-\x1f]", "".join(lines))
+    cells = [cell for row in csv.reader(lines, delimiter=separator) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@"))]
+
+
+def test_a_failed_export_leaves_the_earlier_file(project, tmp_path):
+    file = tmp_path / "keys.csv"
+    file.write_text("earlier")
+    project.run("export", file, "--control-url", f"http://127.0.0.1:{free_port()}", status=1)
+    assert [(it.name, it.read_text()) for it in tmp_path.iterdir()] == [("keys.csv", "earlier")]
+
+
+def test_a_dry_run_counts_and_writes_nothing(project):
+    assert project.load(rows(3), "--dry-run")["imported"] == 3
+    assert project.listed() == project.listed("tenants") == []
+
+
+def test_a_conflict_in_a_later_batch_stops_the_first_from_being_written(project):
+    last = upload.BATCH_RECORDS
+    project.load(f"key,tenant\n{key(last)},elsewhere\n")
+    done = project.run("import", "-", input=rows(last + 1), status=1)
+    assert f"line {last + 2}: tenant_id: this key exists under another tenant" in done.stderr
+    assert len(project.listed()) == 1
+
+
+def test_a_repeat_reports_differences_and_update_applies_them(project):
+    project.load(rows(300))
+    changed = rows(300).replace("\n", ",\n").replace("tenant,", "tenant,state")
+    changed = changed.replace(f"{key(5)},t5,", f"{key(5)},t5,disabled")
+
+    done = project.run("import", "-", input=changed)
+    assert re.search(r"line 7: key_\w+ differs from the file in disabled", done.stderr)
+    assert "Imported 0 keys, 299 unchanged, 1 different." in done.stdout
+    assert not any(it["disabled"] for it in project.listed())
+
+    assert project.load(changed, "--update")["updated"] == 1
+    assert [it["sha256"] for it in project.listed() if it["disabled"]] == [sha256(key(5))]
+
+
+def test_update_revives_nothing_and_keeps_what_the_file_does_not_mention(control, project):
+    text = "key,tenant,expires\n" + "".join(f"{key(number)},acme,\n" for number in range(3))
+    project.load(text)
+    revoked, rotated, disabled = (it["id"] for it in project.listed())
+    control.revoke(revoked, wait=False)
+    control.call("POST", f"/v1/keys/{rotated}/rotate", {"grace_seconds": 600})
+    control.call("PATCH", f"/v1/keys/{disabled}", {"disabled": True, "scopes": ["a"]})
+    before = project.listed()
+    assert project.load(text, "--update")["revoked"] == 1
+    assert project.listed() == before
+
+
+def test_only_hashes_are_sent_and_a_broken_import_can_be_finished(control, project, monkeypatch):
+    sent, send = [], httpx.Client.send
+
+    def send_until_the_second_write(client, request, **options):
+        sent.append(request.content.decode())
+        if len(sent) == 6:
+            raise httpx.ReadError("reset")
+        return send(client, request, **options)
+
+    plan = Planner(Columns(), RowRules(0), print).plan(read_rows(rows(8), Columns(), print))
+    settings = ApiSettings(control_url=control.url, token=control.admin_token)
+    with monkeypatch.context() as patch, ApiClient(settings) as api:
+        patch.setattr(upload, "BATCH_RECORDS", 2)
+        patch.setattr(httpx.Client, "send", send_until_the_second_write)
+        sending = upload.Upload(api, project.id, plan)
+        sending.rehearse(print, print)
+        with pytest.raises(UserError, match="stopped after 2 keys"):
+            sending.write(print, update=False, wait=None)
+    assert all(sha256(key(n)) in "".join(sent) and key(n) not in "".join(sent) for n in range(8))
+    counts = project.load(rows(8))
+    assert (counts["imported"], counts["unchanged"]) == (6, 2)
+
+
+def test_a_terminal_gets_a_progress_bar(project, tmp_path):
+    (tmp_path / "keys.csv").write_text(rows(3))
+    ours, theirs = pty.openpty()
+    command = [AUTHZ, "keys", "import", tmp_path / "keys.csv"]
+    shown = b""
+    with subprocess.Popen(command, env=clean_env(**project.env, TERM="xterm"), stderr=theirs):
+        os.close(theirs)
+        with suppress(OSError):  # how Linux ends a terminal
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert b"Importing" in shown and b"3/3" in shown
