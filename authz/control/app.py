@@ -15,6 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 from authz.control import metrics
 from authz.control.api import admin, keys
 from authz.control.api.common import BODY_MODELS
+from authz.control.console.routes import console
 from authz.control.context import Json
 from authz.control.errors import Invalid, Problem, Unavailable
 from authz.control.feed.endpoints import PREFIX as FEED_PREFIX
@@ -76,6 +77,7 @@ def build_api(replica: Replica) -> FastAPI:
     api.state.replica = replica
     api.include_router(keys.router)
     api.include_router(admin.router)
+    api.include_router(console)
     expected = Problem, SQLAlchemyError, RequestValidationError, HTTPException, ClientDisconnect
     for kind in (*expected, Exception):
         api.add_exception_handler(kind, _answer_error)

@@ -1,0 +1,57 @@
+"""A write's receipt, as of now.
+
+Its address carries the commit, signed for this session. So any replica can answer, and an edited
+address cannot show "confirmed" for a change that was never made.
+"""
+
+from typing import cast
+
+from fastapi import Response
+
+from authz.control import keys
+from authz.control.changes import logged_versions
+from authz.control.console import cookies
+from authz.control.console.routing import Pages
+from authz.control.console.visit import FeedVisit
+from authz.control.context import Commit, Written
+from authz.control.db.database import Durability
+from authz.control.errors import NotFound, UnknownVersion
+from authz.control.receipts import read_receipt
+
+pages = Pages()
+
+
+def receipt_url(visit: FeedVisit, written: Written, kind: str, target: str, change: str) -> str:
+    (commit,) = written.commits
+    claim = f"{kind},{target},{change},{commit.version},{commit.durability},{commit.time}"
+    signature = cookies.sign(visit.secret, visit.url("receipt", of=claim))
+    return visit.url("receipt", of=claim, signature=signature)
+
+
+@pages.in_feed("GET", "/receipt")
+def show_receipt(visit: FeedVisit) -> Response:
+    claim, signature = visit.query("of") or "", visit.query("signature") or ""
+    if not cookies.is_signed(visit.secret, visit.url("receipt", of=claim), signature):
+        raise NotFound(
+            "there is no such receipt. One opens only in the session that made the change"
+        )
+    kind, target, change, version, durability, time = claim.split(",")
+    feed = visit.control.feed(visit.project["id"], visit.env)
+    commit = Commit(feed, int(version), cast(Durability, durability), float(time))
+    receipt = read_receipt(visit.control, [commit])
+    # After a restore, a node can be past this version without having the change.
+    with visit.control.db.read() as connection:
+        if not logged_versions(connection, feed, [commit.version]):
+            raise UnknownVersion(
+                "this change is no longer in the log: it is old, or the database was restored. "
+                "Make it again for a new receipt"
+            )
+    return visit.render(
+        "receipt",
+        receipt=receipt,
+        receipt_url=visit.url("receipt", of=claim, signature=signature),
+        kind=kind,
+        target=target,
+        change=change,
+        key=visit.call(keys.get_key, target) if kind == "key" else None,
+    )
