@@ -57,6 +57,7 @@ class Control:
     stopping: threading.Event = field(default_factory=threading.Event)
     recovery_lock: threading.RLock = field(default_factory=threading.RLock)
     connections_checked: int = 0
+    synced: dict[Feed, object] = field(default_factory=dict)
 
     @classmethod
     def open(cls, settings: StorageSettings, *, create: bool = False) -> "Control":

@@ -19,6 +19,7 @@ log = structlog.get_logger()
 MAX_BODY_BYTES = 2**20
 MAX_BULK_BODY_BYTES = 16 * 2**20
 
+_OUTAGES = exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError
 _NO_STORE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _EXTRA_HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -68,7 +69,7 @@ def problem_response(status: int, reason: str, detail: str, **extra: object) -> 
 
 
 def error_response(error: Exception) -> Response:
-    if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
+    if isinstance(error, _OUTAGES):
         log.warning("database_unavailable", error=cause_of(error))
         error = Unavailable("the database is unavailable or busy. Try again")
     if isinstance(error, OutcomeUnknown):

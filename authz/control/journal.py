@@ -5,6 +5,7 @@ It is a SQLite file of its own, and every method that writes returns only after 
 
 import fcntl
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,6 +71,7 @@ class Position(NamedTuple):
 class Journal:
     def __init__(self, directory: Path) -> None:
         self._lock = FairLock()
+        self.writes: Counter[str] = Counter()  # by feed
         try:
             self._file = _open(directory)
             self._positions = {
@@ -113,6 +115,7 @@ class Journal:
                 )
                 self._file.execute("REPLACE INTO feeds VALUES (?, ?, ?, ?)", (feed, *new))
             self._positions[feed] = new
+            self.writes[feed] += 1
 
     def add_tokens(self, tokens: Sequence[RevokedToken]) -> None:
         with self._lock, self._transaction():
@@ -128,6 +131,7 @@ class Journal:
                 " WHERE :updated_at > updated_at",
                 ({**node, "feed": feed, "record": orjson.dumps(node)} for node in nodes),
             )
+            self.writes[feed] += 1
 
     def keys(self, feed: str, page_size: int) -> Iterator[list[RevokedKey]]:
         query = (

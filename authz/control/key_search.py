@@ -77,11 +77,12 @@ def _search(control: Control, text: str) -> tuple[Condition, bool]:
         (keys.c.tenant_id, text),
     )
     seqs: set[int] = set()
+    scans = []
     for column, prefix in prefixes:
         probe = sa.select(keys.c.seq).where(starts_with(column, prefix)).order_by(column)
         found = control.db.rows(probe.limit(_FEW_MATCHES + 1))
         if len(found) > _FEW_MATCHES:
-            scans = (sa.func.substr(field, 1, len(start)) == start for field, start in prefixes)
-            return sa.or_(*scans), False
-        seqs.update(row.seq for row in found)
-    return keys.c.seq.in_(seqs), True
+            scans.append(sa.func.substr(column, 1, len(prefix)) == prefix)
+        else:
+            seqs.update(row.seq for row in found)
+    return sa.or_(keys.c.seq.in_(seqs), *scans), not scans

@@ -97,6 +97,8 @@ def _prune_log(control: Control, feed: Feed, before: float) -> None:
 
 def _retire_old_nodes(control: Control, feed: Feed, now: float) -> None:
     lapsed = nodes.c.left_at.is_(None) & (nodes.c.lease_until < now)
+    if not control.db.row(sa.select(nodes).where(nodes.c.feed_id == feed.id, lapsed).limit(1)):
+        return
     with registry.fleet_write(control, feed) as write:
         silent = registry.read_nodes(write.connection, feed, lapsed)
         if too_old := [node for node in silent if fleet.is_too_old(node, now)]:

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+import sqlalchemy as sa
+
 from authz.control import fleet, recovery
 from authz.control.context import Commit, Control, Json
+from authz.control.db.tables import changes
+from authz.control.errors import OutcomeUnknown
 
 
 def read_receipt(control: Control, commits: Sequence[Commit]) -> Json:
@@ -26,6 +30,7 @@ def _read(control: Control, commits: Sequence[Commit]) -> Json:
                 stale.append(entry | fleet.deadlines(node))
             else:
                 pending.append(entry | fleet.deadlines(node))
+        _require_in_history(control, commit)
     replicated = commits and all(commit.durability == "quorum" for commit in commits)
     return {
         "version": max((commit.version for commit in commits), default=None),
@@ -35,3 +40,12 @@ def _read(control: Control, commits: Sequence[Commit]) -> Json:
         "pending": pending,
         "stale": stale,
     }
+
+
+def _require_in_history(control: Control, commit: Commit) -> None:
+    """After a restore, a node can acknowledge a higher version without having this one."""
+    query = sa.select(sa.func.max(changes.c.version)).where(
+        changes.c.feed_id == commit.feed.id, changes.c.version <= commit.version
+    )
+    if control.db.rows(query)[0][0] not in (commit.version, None):  # None: it has been pruned
+        raise OutcomeUnknown("the database has lost the write, by a restore or a failover. Retry")

@@ -15,8 +15,9 @@ from authz.control import audit, key_rows, metrics, registry
 from authz.control.access import Caller, system
 from authz.control.changes import FeedWrite, locked_feed, logged_versions
 from authz.control.context import Control, Feed
-from authz.control.db.database import SLICE, Row, slices
-from authz.control.db.tables import IS_REVOCATION, changes, feeds, keys, tenants, tokens
+from authz.control.copying import copy_revocations
+from authz.control.db.database import SLICE, slices
+from authz.control.db.tables import feeds, nodes, tokens
 from authz.control.journal import Position, RevokedKey, RevokedTenant, RevokedToken
 
 log = structlog.get_logger()
@@ -61,7 +62,7 @@ def after_reconnecting(control: Control) -> bool:
     with control.recovery_lock:
         if control.connections_checked != (made := control.db.connections_made):
             _sync_tokens(control)
-            for feed in control.feeds():
+            for feed, _, _ in _changed_feeds(control):
                 repair(control, feed)
                 registry.sync_with_journal(control, feed)
             control.connections_checked = made
@@ -71,12 +72,26 @@ def after_reconnecting(control: Control) -> bool:
 def sync(control: Control) -> None:
     """Apply what the database lacks, and copy in what other replicas wrote."""
     _sync_tokens(control)
-    heads = {row.id: row.version for row in control.db.rows(sa.select(feeds))}
-    for feed in control.feeds():
+    for feed, head, stamp in _changed_feeds(control):
         repair(control, feed)
         registry.sync_with_journal(control, feed)
-        if heads.get(feed.id, 0) > control.journal.position(feed.name).copied:
-            _copy_revocations(control, feed, heads[feed.id])
+        if head > control.journal.position(feed.name).copied:
+            copy_revocations(control, feed, head)
+            # If a restore came meanwhile, moving the witness would hide it.
+            if control.stopping.is_set() or repair(control, feed):
+                continue
+            control.journal.add(feed.name, witness=head, copied=head)
+        control.synced[feed] = stamp
+
+
+def _changed_feeds(control: Control) -> Iterator[tuple[Feed, int, object]]:
+    """Those that `sync` has not seen in this state, in the database and in the journal."""
+    fleet_stamp = sa.select(sa.func.sum(nodes.c.updated_at)).where(nodes.c.feed_id == feeds.c.id)
+    for row in control.db.rows(sa.select(feeds, fleet_stamp.scalar_subquery())):
+        feed = Feed(row.id, row.project_id, row.env)
+        stamp = tuple(row), control.journal.writes[feed.name]
+        if control.synced.get(feed) != stamp:
+            yield feed, row.version, stamp
 
 
 def _check(control: Control, feed: Feed) -> bool:
@@ -136,69 +151,6 @@ def _apply_keys(write: FeedWrite, revoked: Sequence[RevokedKey]) -> int:
     write.add_keys([tombstone | key._asdict() for key in missing])
     write.audit("key.revoke", *(key.id for key in missing))
     return len(alive) + len(missing)
-
-
-def _copy_revocations(control: Control, feed: Feed, head: int) -> None:
-    position = control.journal.position(feed.name)
-    with control.db.read() as connection:
-        log_reaches_back = logged_versions(connection, feed, [position.copied])
-    if log_reaches_back:
-        _copy_from_log(control, feed, position.copied, head)
-    else:
-        revoked = tenants.c.revoked_at.is_not(None) & (tenants.c.feed_id == feed.id)
-        _copy_tenants(control, feed, revoked)
-        _copy_keys(control, feed, key_rows.IS_REVOKED)
-    # If a restore came meanwhile, moving the witness would hide it.
-    if not control.stopping.is_set() and not repair(control, feed):
-        control.journal.add(feed.name, witness=head, copied=head)
-
-
-def _copy_from_log(control: Control, feed: Feed, after: int, head: int) -> None:
-    query = (
-        sa.select(changes)
-        .where(changes.c.feed_id == feed.id, changes.c.version <= head, IS_REVOCATION)
-        .order_by(changes.c.version)
-        .limit(SLICE)
-    )
-    while not control.stopping.is_set() and (
-        entries := control.db.rows(query.where(changes.c.version > after))
-    ):
-        with control.db.read() as connection:
-            held = key_rows.by_hash(connection, feed.id, [e.hash for e in entries if e.hash])
-        _journal_keys(control, feed, list(held.values()))
-        for tenant_id in {entry.tenant_id for entry in entries if entry.kind == "tenant"}:
-            _copy_tenants(
-                control, feed, (tenants.c.id == tenant_id) & (tenants.c.feed_id == feed.id)
-            )
-            # A restore may lose these keys, and an import must not then bring them back.
-            _copy_keys(control, feed, key_rows.IS_REVOKED & (keys.c.tenant_id == tenant_id))
-        after = entries[-1].version
-
-
-def _copy_tenants(control: Control, feed: Feed, condition: sa.ColumnElement[bool]) -> None:
-    query = sa.select(tenants.c.id, tenants.c.epoch, tenants.c.revoked_at).where(condition)
-    if rows := control.db.rows(query):
-        control.journal.add(feed.name, tenants=[RevokedTenant(*row) for row in rows])
-
-
-def _copy_keys(control: Control, feed: Feed, condition: sa.ColumnElement[bool]) -> None:
-    query = key_rows.KEYS.where(keys.c.feed_id == feed.id, condition).order_by(keys.c.seq)
-    after = 0
-    while not control.stopping.is_set() and (
-        rows := control.db.rows(query.where(keys.c.seq > after).limit(SLICE))
-    ):
-        _journal_keys(control, feed, rows)
-        after = rows[-1].seq
-
-
-def _journal_keys(control: Control, feed: Feed, rows: Sequence[Row]) -> None:
-    revoked = [
-        RevokedKey(row.hash, row.id, row.tenant_id, row.revoked_at or row.tenant_revoked_at)
-        for row in rows
-        if key_rows.is_revoked(row)
-    ]
-    if revoked:
-        control.journal.add(feed.name, revoked)
 
 
 def _sync_tokens(control: Control) -> None:

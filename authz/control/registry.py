@@ -20,6 +20,7 @@ USAGE_SLACK_SECONDS = 10.0
 
 _COLUMNS = [column for column in nodes.c if column.name != "feed_id"]
 _NAMES = [str(column.name) for column in _COLUMNS]
+_NOTHING_ACKED = {"acked": None, "acked_at": None}
 
 
 class Sighting(NamedTuple):
@@ -118,22 +119,27 @@ def record_sightings(control: Control, feed: Feed, sightings: Sequence[Sighting]
                 continue
             if node["joined_at"] is None or node["left_at"] is not None:
                 node.update(joined_at=time, left_at=None, usage_since=None, usage_until=None)
-            node.update(
-                node_id=query.node_id,
-                instance_id=query.instance_id,
-                address=query.address,
-                tenant_ids=to_json(sorted(set(query.tenant_id))) or "[]",
-                staleness_ceiling=query.staleness_ceiling,
-                max_policy_age=query.max_policy_age,
-                last_seen_at=max(time, node["last_seen_at"] or 0),
-                lease_until=max(lease_until, node["lease_until"] or 0),
-            )
+            # A late renewal must not bring back the limits from before a restart.
+            if joins or time >= (node["last_seen_at"] or 0):
+                node.update(_described_by(query), last_seen_at=time)
+            node["lease_until"] = max(lease_until, node["lease_until"] or 0)
             if query.acked in real and query.acked > (node["acked"] or 0):
                 node.update(acked=query.acked, acked_at=time)
                 any_acked = True
             fleet.save(node)
     if any_acked:
         control.announce("acks")
+
+
+def _described_by(query: FeedQuery) -> Json:
+    return {
+        "node_id": query.node_id,
+        "instance_id": query.instance_id,
+        "address": query.address,
+        "tenant_ids": to_json(sorted(set(query.tenant_id))) or "[]",
+        "staleness_ceiling": query.staleness_ceiling,
+        "max_policy_age": query.max_policy_age,
+    }
 
 
 def sign_off(control: Control, feed: Feed, key: NodeKey) -> None:
@@ -167,9 +173,6 @@ def sync_with_journal(control: Control, feed: Feed) -> None:
         fleet.note_usage_gap()
         fleet.void_leases()
     metrics.reapplied.labels("node").inc(len(fleet.changed))
-
-
-_NOTHING_ACKED = {"acked": None, "acked_at": None}
 
 
 def _is_newer(node: Json, other: Json | None) -> bool:

@@ -26,6 +26,7 @@ from authz.core.scopes import check_scope
 TOKEN_PREFIX = "authz_token_"
 MAX_METADATA_DEPTH = 8
 MAX_TEXT_LENGTH = 256
+_MAX_FIELDS = 100
 _YEAR_3000 = 32_503_680_000
 _TOKEN = re.compile(TOKEN_PREFIX + "[0-9A-Za-z]{20,}")
 _PLAIN_NAME = re.compile("[A-Za-z_][A-Za-z_. -]{0,30}[0-9]{0,3}")
@@ -40,10 +41,12 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 def parse(model: type[ModelT], data: object) -> ModelT:
     """Validate a request, or raise `Invalid`."""
+    if isinstance(data, dict) and len(data) > _MAX_FIELDS:
+        raise Invalid.field("body", f"an object is limited to {_MAX_FIELDS} fields")
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise Invalid.fields(field_errors(error.errors())) from None
+        raise Invalid.fields(field_errors(error.errors()[:_MAX_FIELDS])) from None
 
 
 def field_errors(errors: Iterable[Mapping[str, Any]]) -> list[FieldError]:

@@ -16,7 +16,8 @@ def from_a_wheel(directory):
 
 
 def from_git(_):
-    return f"git+{ROOT.as_uri()}"
+    # Older pips refuse a URL that has no host.
+    return ROOT.as_uri().replace("file://", "git+file://localhost", 1)
 
 
 @pytest.mark.parametrize("source", [from_a_wheel, from_git])

@@ -77,6 +77,7 @@ _TEMPLATES.globals.update(
 _TEMPLATES.filters.update(
     moment=wording.moment,
     ago=wording.ago,
+    seconds_until=wording.seconds_until,
     span=wording.span,
     sentence=wording.sentence,
     plain=wording.plain,

@@ -1,27 +1,40 @@
 """Values as a person reads them. Each returns plain text, which the template escapes."""
 
 import json
+import math
 from datetime import datetime
 
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def moment(rfc3339: str) -> str:
     return f"{datetime.fromisoformat(rfc3339):%Y-%m-%d %H:%M:%S} UTC"
 
 
+def seconds_until(rfc3339: str, now: float) -> float:
+    return datetime.fromisoformat(rfc3339).timestamp() - now
+
+
 def span(seconds: float) -> str:
+    """Never less than the truth, since most of these are bounds."""
+    if seconds < 1:
+        return f"{math.ceil(seconds * 1000)} ms"
+    parts, rest = [], math.ceil(seconds)
     for unit, size in _UNITS:
-        if seconds >= 2 * size or seconds == size:
-            return f"{seconds / size:,.0f} {unit}{'' if seconds == size else 's'}"
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{round(seconds, 1):g} s"
+        count, rest = divmod(rest, size)
+        if count:
+            parts.append(f"{count:,} {unit}")
+    return " ".join(parts)
 
 
 def ago(rfc3339: str, now: float) -> str:
-    seconds = round(now - datetime.fromisoformat(rfc3339).timestamp())
-    if abs(seconds) < 2:
-        return "just now"
-    return f"{span(seconds)} ago" if seconds > 0 else f"in {span(-seconds)}"
+    """Roughly, in the largest unit."""
+    seconds = seconds_until(rfc3339, now)
+    for unit, size in _UNITS:
+        if abs(seconds) >= 2 * size:
+            amount = f"{abs(seconds) / size:,.0f} {unit}"
+            return f"in {amount}" if seconds > 0 else f"{amount} ago"
+    return "just now"
 
 
 def sentence(message: str) -> str:

@@ -9,13 +9,12 @@ from typing import cast
 from fastapi import Response
 
 from authz.control import keys
-from authz.control.changes import logged_versions
 from authz.control.console import cookies
 from authz.control.console.routing import Pages
 from authz.control.console.visit import FeedVisit
 from authz.control.context import Commit, Written
 from authz.control.db.database import Durability
-from authz.control.errors import NotFound, UnknownVersion
+from authz.control.errors import NotFound, OutcomeUnknown, UnknownVersion
 from authz.control.receipts import read_receipt
 
 pages = Pages()
@@ -38,14 +37,12 @@ def show_receipt(visit: FeedVisit) -> Response:
     kind, target, change, version, durability, time = claim.split(",")
     feed = visit.control.feed(visit.project["id"], visit.env)
     commit = Commit(feed, int(version), cast(Durability, durability), float(time))
-    receipt = read_receipt(visit.control, [commit])
-    # After a restore, a node can be past this version without having the change.
-    with visit.control.db.read() as connection:
-        if not logged_versions(connection, feed, [commit.version]):
-            raise UnknownVersion(
-                "this change is no longer in the log: it is old, or the database was restored. "
-                "Make it again for a new receipt"
-            )
+    try:
+        receipt = read_receipt(visit.control, [commit])
+    except OutcomeUnknown:  # which the metrics would count as a failed write, at every refresh
+        raise UnknownVersion(
+            "the database has lost this change, by a restore or a failover. Make it again"
+        ) from None
     return visit.render(
         "receipt",
         receipt=receipt,

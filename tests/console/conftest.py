@@ -1,0 +1,36 @@
+"""Every test that uses these fixtures runs on SQLite and on PostgreSQL."""
+
+import pytest
+
+from tests.console.helpers import Operator
+from tests.control.helpers import Project
+from tests.support.control import ControlPlane
+from tests.support.postgres import Postgres
+
+
+@pytest.fixture(scope="package")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="package", params=["sqlite", "postgresql"])
+def plane(request, tmp_path_factory):
+    database = None
+    if request.param == "postgresql":
+        database = request.getfixturevalue("postgres").new_database()
+    with ControlPlane(tmp_path_factory.mktemp("plane"), database, log_level="debug") as shared:
+        yield shared
+
+
+@pytest.fixture
+def project(plane):
+    return Project(plane)
+
+
+@pytest.fixture
+def operator(plane, project):
+    """Signed in as the project's manager."""
+    person = Operator(plane, project.id)
+    person.sign_in(project.token("manager", name="on call")["token"])
+    return person

@@ -1,0 +1,74 @@
+"""A person at the console, played over plain HTTP."""
+
+from html.parser import HTMLParser
+
+import httpx
+
+
+class Page(HTMLParser):
+    """What a browser would make of an answer."""
+
+    def __init__(self, response):
+        super().__init__()
+        self.response, self.status, self.html = response, response.status_code, response.text
+        self.url = response.url.raw_path.decode()
+        self.elements, self.forms, self._words = [], {}, []
+        self.feed(self.html)
+        self.text = " ".join("".join(self._words).split())
+
+    def handle_starttag(self, tag, attributes):
+        attributes = dict(attributes)
+        self.elements.append((tag, attributes))
+        if tag == "form":
+            self._form = self.forms[attributes["action"]] = {}
+        elif tag == "input":
+            self._form[attributes["name"]] = attributes.get("value", "")
+
+    def handle_data(self, data):
+        self._words.append(data)
+
+    def find(self, tag, **wanted):
+        return [a for name, a in self.elements if name == tag and wanted.items() <= a.items()]
+
+    def links(self, part=""):
+        return [link["href"] for link in self.find("a") if part in link["href"]]
+
+    def form(self, ending):
+        (action,) = (action for action in self.forms if action.endswith(ending))
+        return action, self.forms[action]
+
+    @property
+    def trail(self):
+        """Every address, header and body on the way here."""
+        steps = [*self.response.history, self.response]
+        return "\n".join(f"{step.url}\n{step.headers.raw}\n{step.text}" for step in steps)
+
+
+class Operator:
+    def __init__(self, plane, project_id=None, cookies=None):
+        self.http = httpx.Client(
+            base_url=plane.url, follow_redirects=True, trust_env=False, timeout=60, cookies=cookies
+        )
+        self.base = f"/console/projects/{project_id or plane.project_id}/live/"
+
+    def open(self, path, **query):
+        """A path is in the live environment, unless it starts with a slash."""
+        url = path if path.startswith("/") else self.base + path
+        return Page(self.http.get(url, params=query or None))
+
+    def submit(self, page, ending, headers=None, **typed):
+        action, fields = page.form(ending)
+        return Page(self.http.post(action, data=fields | typed, headers=headers))
+
+    def fill_in(self, path, **typed):
+        return self.submit(self.open(path), path, **typed)
+
+    def sign_in(self, token):
+        return self.fill_in("/console/sign-in", token=token)
+
+    def search(self, section, text):
+        return self.submit(self.open(section), "search", q=text)
+
+    @property
+    def is_signed_in(self):
+        return not self.open("/console").url.startswith("/console/sign-in")

@@ -1,0 +1,199 @@
+import time
+from contextlib import closing
+
+import httpx
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from authz.control.bootstrap import initialise
+from authz.control.console import sessions
+from authz.control.console.routes import console
+from authz.control.context import Control
+from authz.control.errors import Unauthenticated
+from authz.control.settings import InitSettings
+from authz.core.keys import find_keys
+from tests.console.helpers import Operator, Page
+from tests.control.helpers import Project
+from tests.support.control import ControlPlane
+
+
+def test_the_console_opens_at_the_sign_in_and_leads_a_manager_to_its_keys(plane, project):
+    person, token = Operator(plane, project.id), project.token("manager")["token"]
+    assert person.open("/console").url == person.open("/console/").url == "/console/sign-in"
+    page = person.sign_in(f"  {token}\r\n")
+    assert page.url == person.base + "keys"
+    assert "No live keys yet" in page.text
+    assert token not in page.trail + plane.log
+
+
+@pytest.mark.parametrize("role", ["node", "canary"])
+def test_a_machines_token_cannot_sign_in(plane, project, role):
+    person = Operator(plane)
+    page = person.sign_in(project.token(role)["token"])
+    assert page.status == 403
+    assert f"admin or manager, not {role}" in page.text
+    assert not person.is_signed_in
+
+
+def test_a_wrong_token_is_refused_and_not_repeated(plane):
+    person = Operator(plane)
+    page = person.sign_in(plane.admin_token[:-1])
+    assert "unknown or has been revoked" in page.text
+    assert plane.admin_token[:-1] not in page.trail
+    assert not person.is_signed_in
+
+
+def test_revoking_a_token_ends_its_sessions(plane, project):
+    person, token = Operator(plane), project.token("manager")
+    person.sign_in(token["token"])
+    assert person.is_signed_in
+    plane.call("POST", f"/v1/tokens/{token['id']}/revoke")
+    assert "Your session has ended" in person.open("/console").text
+
+
+def test_a_session_and_its_forms_work_on_another_replica_until_signing_out(
+    plane, project, operator, tmp_path
+):
+    form = operator.open("keys/new")
+    minted = operator.submit(form, "new", tenant_id="acme")
+    with ControlPlane(tmp_path, replica_of=plane) as other:
+        copy = Operator(other, project.id, dict(operator.http.cookies))
+        assert "Key minted" in copy.open(minted.links("receipt")[0]).text
+        assert copy.submit(form, "new", tenant_id="acme").status == 409
+        assert "You have signed out" in operator.submit(form, "sign-out").text
+        assert not operator.is_signed_in
+        assert not copy.is_signed_in
+    actions = [entry["action"] for entry in project.list("audit")]
+    assert actions[:3] == ["console.sign_out", "key.create", "console.sign_in"]
+
+
+def test_a_session_outlives_a_restart_but_not_its_lifetime(tmp_path):
+    settings = InitSettings(database=f"sqlite:///{tmp_path}/control.db")
+    with closing(Control.open(settings, create=True)) as control:
+        secret = sessions.begin(control, initialise(control, settings).made["admin"])
+    with closing(Control.open(settings)) as control:
+        control.clock = lambda: time.time() + sessions.LIFETIME_SECONDS - 600
+        assert sessions.caller_of(control, secret).role == "admin"
+        control.clock = lambda: time.time() + sessions.LIFETIME_SECONDS
+        with pytest.raises(Unauthenticated):
+            sessions.caller_of(control, secret)
+
+
+def test_the_audit_trail_does_not_give_a_session_away(plane, project, operator):
+    (entry,) = project.list("audit", action="console.sign_in")
+    assert operator.http.cookies["authz_console"] not in str(entry)
+    assert not Operator(plane, cookies={"authz_console": entry["target"]}).is_signed_in
+
+
+@pytest.mark.parametrize(
+    ("headers", "secure"),
+    [
+        ({}, False),
+        ({"Host": "localhost:8700"}, False),
+        ({"Host": "[::1]:8700"}, False),
+        ({"Host": "keys.example.com"}, True),
+        ({"X-Forwarded-Proto": "https"}, True),
+        ({"Origin": "https://keys.example.com"}, True),
+    ],
+)
+def test_the_cookie_is_secure_except_on_plain_loopback(plane, headers, secure):
+    person = Operator(plane)
+    action, fields = person.open("/console/sign-in").form("sign-in")
+    response = person.http.post(
+        action, data=fields | {"token": plane.admin_token}, headers=headers, follow_redirects=False
+    )
+    cookie, *attributes = response.headers["set-cookie"].split("; ")
+    assert cookie.startswith("authz_console=")
+    expected = {"HttpOnly", "Max-Age=28800", "Path=/console", "SameSite=lax"}
+    assert set(attributes) == expected | ({"Secure"} if secure else set())
+
+
+def test_signing_in_needs_the_forms_own_cookie_and_token(plane):
+    person = Operator(plane)
+    foreign = Operator(plane).open("/console/sign-in")
+    for cause in ("did not send the console's cookie", "came from another site"):
+        assert cause in person.submit(foreign, "sign-in", token=plane.admin_token).text
+        assert not person.is_signed_in
+
+
+def paths_of(method, project, key):
+    ids = {"project_id": project.id, "env": "live", "key_id": key["id"], "tenant_id": "acme"}
+    return [
+        route.path.format(**ids, node_id="a", instance_id="one")
+        for route in iter_route_contexts(console.routes)
+        if method in route.methods
+        and not any(public in route.path for public in ("sign-in", "static", "unknown"))
+    ]
+
+
+def test_no_form_acts_without_its_own_sessions_token(plane, project, operator):
+    paths = paths_of("POST", project, project.mint())
+    other = Operator(plane, project.id)
+    foreign = other.sign_in(plane.admin_token).form("sign-out")[1]
+    own = operator.open("keys").form("sign-out")[1]
+    before = project.list("audit")
+    assert len(paths) > 10
+    for path in paths:
+        for fields, site in (({}, "same-origin"), (foreign, "same-origin"), (own, "same-site")):
+            response = operator.http.post(path, data=fields, headers={"Sec-Fetch-Site": site})
+            assert response.status_code == 403, path
+    assert project.list("audit") == before
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_every_page_needs_a_session_and_not_a_bearer_token(plane, project, method):
+    for path in paths_of(method, project, project.mint()):
+        response = plane.api.request(method, path)
+        assert response.headers["location"] == "/console/sign-in", path
+
+
+def test_the_cookie_does_not_open_the_api(operator):
+    cookie = f"authz_console={operator.http.cookies['authz_console']}"
+    assert operator.http.get("/v1/keys", headers={"Cookie": cookie}).status_code == 401
+
+
+def test_a_manager_reaches_nothing_of_another_project(plane, project, operator):
+    other = Project(plane)
+    key = other.mint(name="theirs")
+    token = operator.open("keys").form("sign-out")[1]
+    for method in ("GET", "POST"):
+        for path in (path for path in paths_of(method, other, key) if other.id in path):
+            assert operator.http.request(method, path, data=token).status_code == 403, path
+    assert operator.open(f"keys/{key['id']}").status == 404
+    assert operator.http.post(f"{operator.base}keys/{key['id']}/revoke", data=token).is_error
+    seen = [
+        operator.open("/console/projects"),
+        operator.open("audit", scope="all"),
+        operator.search("keys", key["key"]),
+    ]
+    assert all(page.status == 200 and other.id not in page.trail for page in seen)
+    assert other.read(key)["state"] == "active"
+
+
+def test_an_admin_switches_project_and_environment(plane, project):
+    live, test = project.mint(name="in live"), project.mint(name="in test", env="test")
+    admin = Operator(plane, project.id)
+    page = admin.sign_in(plane.admin_token)
+    while not page.links(project.id):
+        page = admin.open(page.find("a", rel="next")[0]["href"])
+    page = admin.open(page.links(project.id)[0])
+    assert page.links(live["id"]) and not page.links(test["id"])
+    page = admin.open(page.links("/test/")[0])
+    assert page.links(test["id"]) and not page.links(live["id"])
+    minted = admin.fill_in(page.links("keys/new")[0], tenant_id="acme")
+    assert find_keys(minted.text)[0].startswith("kr_test_")
+    assert admin.open(f"keys/{test['id']}/revoke").status == 404
+
+
+def test_pages_redirects_and_errors_are_uncached_and_under_the_policy(plane, operator):
+    answers = [operator.open(path).response for path in ("keys", "keys/none", "/console/none")]
+    answers.append(httpx.get(f"{plane.url}/console", trust_env=False))
+    assert [answer.status_code for answer in answers] == [200, 404, 404, 303]
+    for answer in answers:
+        policy = answer.headers["content-security-policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+        assert answer.headers["cache-control"] == "no-store"
+    page = Page(answers[0])
+    assets = [a.get("src") or a["href"] for tag, a in page.elements if tag in ("link", "script")]
+    assert [operator.http.get(asset).status_code for asset in assets] == [200] * 3

@@ -1,0 +1,55 @@
+"""Every test that uses these fixtures runs on SQLite and on PostgreSQL."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from authz.control.bootstrap import initialise
+from authz.control.context import Control
+from authz.control.settings import InitSettings
+from tests.control.helpers import Project
+from tests.support.control import ControlPlane
+from tests.support.postgres import Postgres
+
+
+@pytest.fixture(scope="package")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="package", params=["sqlite", "postgresql"])
+def new_database(request, tmp_path_factory):
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('database')}/control.db"
+
+
+@pytest.fixture(scope="package")
+def plane(new_database, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane"), new_database()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def project(plane):
+    return Project(plane)
+
+
+class Clock:
+    def __init__(self):
+        self.now = time.time()
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def control(new_database, tmp_path):
+    """The service functions' context in this process, with a clock that the test moves."""
+    settings = InitSettings(database=new_database(), journal_dir=tmp_path / "j", project_id="shop")
+    with closing(Control.open(settings, create=True)) as opened:
+        opened.clock = Clock()
+        initialise(opened, settings)
+        yield opened

@@ -1,0 +1,83 @@
+"""POST /v1/keys/import."""
+
+import base64
+from hashlib import sha256
+
+from authz.core.keys import mint_key
+from tests.control.helpers import hash_of, records
+
+
+def test_a_key_is_the_same_as_plaintext_hex_or_base64(project):
+    digest = sha256(b"legacy-key-1").digest()
+    forms = [
+        {"key": "legacy-key-1"},
+        {"sha256": digest.hex().upper()},
+        {"sha256": base64.b64encode(digest).decode()},
+        {"sha256": base64.urlsafe_b64encode(digest).decode().rstrip("=")},
+    ]
+    answer = project.import_keys([form | {"tenant_id": "acme"} for form in forms])
+    assert (answer["imported"], answer["unchanged"], len(set(answer["ids"]))) == (1, 3, 1)
+    assert list(project.node().walk().keys) == [digest.hex()]
+
+
+def test_importing_twice_changes_nothing(project):
+    keys = records(1200, scopes=["read:a"])
+    first = project.import_keys(keys)
+    node = project.node().walk()
+    second = project.import_keys([key | {"scopes": ["admin"]} for key in keys])
+    assert second == {"imported": 0, "unchanged": 1200, "revoked": 0, "ids": first["ids"]}
+    assert node.poll() == []
+    assert [key["id"] for key in node.keys.values()] == first["ids"]
+
+
+def test_every_bad_record_is_named_and_nothing_is_written(project):
+    held = project.mint("globex")
+    good = records(600)
+    bad = [
+        {"key": "k" * 20, "tenant_id": "bad tenant"},
+        {"tenant_id": "acme"},
+        {"sha256": "abc", "tenant_id": "acme"},
+        "text",
+        good[0] | {"scopes": ["other"]},
+        {"key": mint_key("kr", "test"), "tenant_id": "acme"},
+        {"key": held["key"], "tenant_id": "acme"},
+        {"key": "k" * 21, "tenant_id": "authz-canary"},
+        {"sha256": hash_of("s3cret"), "tenant_id": "acme", "name": "s3cret"},
+        {"key": "k" * 22, "tenant_id": "acme", "metadata": {"was": "k" * 22}},
+    ]
+    response = project.try_import(good + bad)
+    assert response.status_code == 422
+    fields = [".tenant_id", ".key", ".sha256", "", ".key", ".key", ".tenant_id", ".tenant_id"]
+    fields += [".name", ".metadata"]
+    assert [(error["index"], error["field"]) for error in response.json()["errors"]] == [
+        (index, f"keys.{index}{field}") for index, field in enumerate(fields, 600)
+    ]
+    assert project.node().page("count") == {"keys": 1}
+
+
+def test_records_keep_their_state_name_and_external_id(project):
+    keys = [
+        *records(1, state="disabled", name="Old", external_id="7"),
+        *records(1, state="revoked"),
+        *records(1, expires_at="2020-01-01T00:00:00Z"),
+    ]
+    stored = [project.read({"id": key_id}) for key_id in project.import_keys(keys)["ids"]]
+    assert [key["state"] for key in stored] == ["disabled", "revoked", "expired"]
+    assert (stored[0]["name"], stored[0]["external_id"]) == ("Old", "7")
+
+
+def test_a_record_sent_as_revoked_revokes_the_key_that_is_held(project):
+    key = project.mint()
+    project.import_keys([{"sha256": key["sha256"], "tenant_id": "acme", "state": "revoked"}])
+    assert project.read(key)["state"] == "revoked"
+
+
+def test_a_dry_run_counts_and_writes_nothing(project):
+    assert project.import_keys(records(3), dry_run=True)["imported"] == 3
+    assert project.list("keys") == []
+
+
+def test_more_than_ten_thousand_records_are_refused(project):
+    response = project.try_import([{}] * 10_001)
+    assert response.status_code == 422
+    assert "10000" in response.json()["detail"]

@@ -1,0 +1,83 @@
+"""Several replicas on one PostgreSQL database."""
+
+import shutil
+
+import pytest
+
+from tests.control.helpers import Project, in_background, names
+from tests.control.test_restore import is_journaled
+from tests.support.control import ControlPlane
+from tests.support.processes import wait_for
+
+
+@pytest.fixture(scope="module", params=["notified", "polling"])
+def replicas(request, postgres, tmp_path_factory):
+    notify = {"listen_notify": request.param == "notified"}
+    with (
+        ControlPlane(tmp_path_factory.mktemp("a"), postgres.new_database(), **notify) as first,
+        ControlPlane(tmp_path_factory.mktemp("b"), replica_of=first, **notify) as second,
+    ):
+        yield first, second
+
+
+@pytest.fixture
+def here(replicas):
+    return Project(replicas[0])
+
+
+@pytest.fixture
+def there(replicas, here):
+    return Project(replicas[1], here.id, here.node_token)
+
+
+def test_a_write_on_one_replica_reaches_a_node_on_another_and_the_receipt_names_it(here, there):
+    key = here.mint()
+    following = in_background(there.node("far").walk().follow_until_revoked, key)
+    receipt = here.revoke(key, wait=True, timeout=50)
+    assert (receipt["confirmed"], names(receipt["acked"])) == (True, ["far"])
+    following.result()
+
+
+def test_a_replica_is_never_caught_up_without_the_others_last_write(here, there):
+    node = there.node("far").walk()
+    for _ in range(20):
+        key = here.mint()
+        assert [change["key"]["id"] for change in node.poll()] == [key["id"]]
+
+
+def test_a_cursor_works_on_any_replica(here, there):
+    keys = [here.mint() for _ in range(2)]
+    cursor = here.node().page("snapshot", max_keys=1)["next_cursor"]
+    assert (
+        there.node().page("snapshot", max_keys=1, cursor=cursor)["keys"][0]["id"] == keys[1]["id"]
+    )
+
+
+def test_a_node_that_signed_off_at_one_replica_is_recorded_again_by_the_other(here, there):
+    node = there.node("n").walk()
+    here.node("n").post("sign-off")
+    node.poll()
+    assert names(here.revoke(here.mint())["pending"]) == ["n"]
+
+
+def test_a_token_revoked_at_one_replica_loses_its_stream_at_the_other(here, there):
+    token = here.token("node")
+    node = Project(there.plane, here.id, token["token"]).node()
+    with node.stream() as stream:
+        here.call("POST", f"/v1/tokens/{token['id']}/revoke")
+        assert node.get("count").status_code == 401
+        assert "event: heartbeat" not in list(stream.iter_lines())
+
+
+def test_either_replicas_journal_is_enough_after_a_restore(postgres, here, there):
+    key = here.mint()
+    dump = postgres.back_up(here.plane.database)
+    here.revoke(key)
+    wait_for(lambda: is_journaled(there.plane, key))
+    here.plane.kill()
+    shutil.rmtree(here.plane.journal_dir)
+    try:
+        postgres.restore(here.plane.database, dump)
+        assert there.node().walk().state_of(key) == "revoked"
+    finally:
+        here.plane.start()

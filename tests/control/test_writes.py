@@ -1,0 +1,99 @@
+"""The write path, from inside: order, the schema, and commits that fail."""
+
+import threading
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from authz.control import keys, recovery
+from authz.control.context import Commit
+from authz.control.db import sqlite
+from authz.control.db.locks import FairLock
+from authz.control.db.tables import changes, feeds, schema
+from authz.control.errors import OutcomeUnknown
+from authz.control.receipts import read_receipt
+from tests.control.helpers import in_background
+from tests.control.test_upkeep import ADMIN, SHOP, delta, mint, state
+from tests.support.processes import wait_for
+
+
+def test_the_migrations_build_the_schema_that_the_code_uses(control):
+    with control.db.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema) == []
+
+
+def has_waiting_writer(control):
+    if isinstance(control.db, sqlite.SqliteDatabase):
+        return len(control.db._writer._queue) > 1
+    return control.db.row(sa.select(sa.text("1 FROM pg_locks WHERE NOT granted")))
+
+
+def test_a_quick_writer_cannot_commit_past_a_slow_one(control):
+    """If it could, a reader at the quick one's version would never see the slow one's."""
+    feed, start = control.feed(**SHOP), mint(control)
+    with recovery.feed_write(control, feed, ADMIN) as slow:
+        slow.revoke_keys([keys.reread(slow, start["id"])])
+        control.clock.now += 1
+        quick = in_background(mint, control)
+        wait_for(lambda: quick.done() or has_waiting_writer(control))
+        assert not quick.done()
+        head = control.db.row(sa.select(feeds.c.version).where(feeds.c.id == feed.id))
+        assert head.version == start["version"]
+    assert quick.result()["version"] > slow.version
+    changed = [change["key"]["id"] for change in delta(control, start["version"])]
+    assert changed == [start["id"], quick.result()["id"]]
+
+
+def test_a_write_that_fails_leaves_no_trace(control):
+    key, log = mint(control), sa.select(changes)
+    before = control.db.rows(log)
+    with (
+        pytest.raises(KeyError),
+        recovery.feed_write(control, control.feed(**SHOP), ADMIN) as write,
+    ):
+        write.revoke_keys([keys.reread(write, key["id"])])
+        raise KeyError
+    assert (state(control, key), control.db.rows(log)) == ("active", before)
+    assert list(control.journal.keys("shop/live", 10)) == []
+
+
+def test_a_revocation_whose_commit_is_lost_is_applied_from_the_journal(control):
+    key = mint(control)
+
+    def lose_commit(_connection, _cursor, statement, parameters, *_):
+        return "SELECT no_such_column" if statement == "COMMIT" else statement, parameters
+
+    sa.event.listen(control.db.engine, "before_cursor_execute", lose_commit, retval=True)
+    with pytest.raises(OutcomeUnknown):
+        keys.revoke_key(control, ADMIN, key["id"])
+    sa.event.remove(control.db.engine, "before_cursor_execute", lose_commit)
+    assert state(control, key) == "active"
+    mint(control)
+    assert state(control, key) == "revoked"
+
+
+def test_a_writer_that_comes_straight_back_goes_behind_one_that_waited():
+    lock, order = FairLock(), []
+
+    def take(name):
+        with lock:
+            order.append(name)
+
+    with lock:
+        waiter = threading.Thread(target=take, args=["revocation"])
+        waiter.start()
+        wait_for(lambda: len(lock._queue) == 2)
+    take("import")
+    waiter.join()
+    assert order == ["revocation", "import"]
+
+
+def test_there_is_no_receipt_for_a_write_that_the_database_has_lost(control):
+    feed, key = control.feed(**SHOP), mint(control)
+    control.clock.now += 1
+    mint(control)
+    assert read_receipt(control, [Commit(feed, key["version"], "local", 0)])["confirmed"]
+    with pytest.raises(OutcomeUnknown):
+        read_receipt(control, [Commit(feed, key["version"] + 5, "local", 0)])
