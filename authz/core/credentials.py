@@ -44,10 +44,8 @@ class Headers(Protocol):
     def get(self, name: str, /) -> bytes | None: ...
 
 
-class Credential(NamedTuple):
-    key: bytes | None
-    remove: tuple[str, ...]  # headers
-    rewrite: dict[str, bytes]  # `:path` or `cookie`, without the key
+# The key, the headers to remove, and a `:path` or `cookie` to write back without the key.
+Credential = tuple[bytes | None, tuple[str, ...], dict[str, bytes]]
 
 
 def find_credential(
@@ -81,7 +79,7 @@ def find_credential(
     if rewrite and rewrite.get("cookie") == b"":
         del rewrite["cookie"]
         remove += ("cookie",)
-    return Credential(key, remove, rewrite)
+    return key, remove, rewrite
 
 
 def _bearer_token(value: bytes) -> bytes | None:

@@ -16,6 +16,10 @@ from authz.core.verdict import Reason, Verdict
 
 DEFAULT_READ_SCOPES = ("read:*", "*:read")
 
+# For the commonest row. Python's enums and named tuples would take a fifth of its time.
+_OK = Reason.OK
+_new = tuple.__new__
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -92,7 +96,7 @@ def decide(
     if grant.rate_limits or tenant.rate_limits:
         quota = counters.take(record, tenant.rate_limits, store.nodes_serving(tenant_id), now)
         return Verdict(Reason.RATE_LIMITED if quota.exceeded else Reason.OK, record, quota)
-    return Verdict(Reason.OK, record)
+    return _new(Verdict, (_OK, record, None))
 
 
 def _is_too_stale(request: Request, tenant: Tenant, policy: Policy, age: float) -> bool:

@@ -21,6 +21,9 @@ from authz.node.packing import GRANT_ID, HEAD, HEAD_SIZE, ids_of, pack
 # Resizing or copying one dict of a million keys would stop every thread for tens of milliseconds.
 SHARDS = 256
 
+_new = tuple.__new__  # skips a named tuple's constructor, which is written in Python
+_unpack_head = HEAD.unpack_from
+
 Source = Literal["none", "disk", "network"]
 TenantFilter = frozenset[str] | None  # None: the whole project
 
@@ -67,13 +70,12 @@ class Store:
 
     def find(self, digest: bytes) -> Record | None:
         while packed := self.shards[digest[0]].get(digest):
-            state, epoch, ends_at, grant_id = HEAD.unpack_from(packed)
+            state, epoch, ends_at, grant_id = _unpack_head(packed)
             # The grant is gone only if the record has just been replaced.
             if (grant := self.grants.get(grant_id)) is not None:
                 key_id, tenant_id, metadata = packed[HEAD_SIZE:].decode().split(" ", 2)
-                return Record(
-                    key_id, tenant_id, state, epoch, ends_at, parse_grant(grant), metadata
-                )
+                fields = key_id, tenant_id, state, epoch, ends_at, parse_grant(grant), metadata
+                return _new(Record, fields)
         return None
 
     def packed(self, digest: bytes) -> bytes | None:
@@ -83,7 +85,7 @@ class Store:
         return self.fleet.nodes + self.fleet.narrowed.get(tenant_id, 0) or 1
 
     def ending(self, digest: bytes, packed: bytes) -> Ending:
-        state, epoch, ends_at, _ = HEAD.unpack_from(packed)
+        state, epoch, ends_at, _ = _unpack_head(packed)
         if state != REVOKED and self.tenants:
             tenant = self.tenants.get(ids_of(packed)[1], DEFAULT_TENANT)
             if epoch < tenant.epoch:

@@ -38,7 +38,7 @@ def test_a_key_in_a_later_source_is_removed_too(token):
 
 
 def test_an_empty_source_is_not_present():
-    assert find(b"/?k=", x_key=b"", cookie=b"k=C").key == b"C"
+    assert find(b"/?k=", x_key=b"", cookie=b"k=C")[0] == b"C"
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def test_a_denial_is_a_problem_document_and_still_names_the_key_to_the_log(feed,
 @pytest.mark.parametrize(
     ("key", "error"),
     [(None, ""), (FORGED, ', error="invalid_token"'), ("a,b", ', error="invalid_request"')],
+    ids=["missing", "forged", "several"],
 )
 def test_a_401_has_a_challenge(make_node, key, error):
     assert make_node().sync().check(key).headers["www-authenticate"] == f'Bearer realm="api"{error}'

@@ -12,7 +12,7 @@ from authz.node.envoy.pb import check_pb2 as pb
 CallMetadata = Callable[[], Iterable[tuple[str, str | bytes]]]
 
 _CACHED_CONTEXT_BYTES = 2**14
-_route_from_context = lru_cache(maxsize=1024)(route_from_context)
+_route_from_usual_context = lru_cache(maxsize=1024)(route_from_context)
 
 
 class NotHttpError(Exception):
@@ -34,9 +34,10 @@ class EnvoyRequest:
         "_http",
         "_metadata",
         "_rules",
-        "credential",
         "headers",
         "key",
+        "remove",
+        "rewrite",
         "route",
     )
 
@@ -55,17 +56,18 @@ class EnvoyRequest:
         self._metadata, self._rules = metadata, rules
         self.headers: Headers = http.headers or _join_raw_headers(http.header_map)
 
-        context = tuple(attributes.context_extensions.items())
-        is_small = len(message) < _CACHED_CONTEXT_BYTES
-        route = _route_from_context(context) if is_small else route_from_context(context)
+        context, is_small = attributes.context_extensions, len(message) < _CACHED_CONTEXT_BYTES
+        read_route = _route_from_usual_context if is_small else route_from_context
+        route = read_route(tuple(context.items()))
         if rules.routes is not None and not route.names_its_needs:
             route = route_from_rules(rules.routes, route, http.host, http.method, http.path)
         self.route: Route = route
 
         # The canary cannot know how each node is configured.
         sources = DEFAULT_SOURCES if CANARY_SCOPE in route.scopes else rules.key_sources
-        self.credential = find_credential(sources, self.headers, http.path, is_key)
-        self.key = self.credential.key
+        self.key, self.remove, self.rewrite = find_credential(
+            sources, self.headers, http.path, is_key
+        )
 
     @property
     def method(self) -> bytes:

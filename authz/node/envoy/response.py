@@ -58,7 +58,7 @@ class Responses:
             scopes = route.scopes if reason is Reason.INSUFFICIENT_SCOPE else None
             stencil = self._deny_stencil(reason, scopes, quota is not None and request.is_grpc)
             return stencil.fill(*texts)
-        _, remove, rewrite = request.credential
+        remove, rewrite = request.remove, request.rewrite
         if rewrite:
             return self._allow(reason, False, remove, rewrite.items(), texts).SerializeToString()
         stencil = self._allow_stencil(reason, False, remove, ())
