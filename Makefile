@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 PROTO := authz/node/envoy/pb/check.proto
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto $(PROTO)
 
-.PHONY: demo test check generate
+# The tests start hundreds of processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test check generate test-browser test-deploy chaos fuzz bench bench-quick
 
 demo: $(INSTALLED)
 	$(BIN)/authz demo $(ARGS)
@@ -20,12 +24,36 @@ check: $(INSTALLED)
 	rm -rf build/generated && mkdir -p build/generated
 	$(PROTOC) --python_out=build/generated --pyi_out=build/generated
 	diff -r -x __init__.py -x __pycache__ build/generated/$(dir $(PROTO)) $(dir $(PROTO))
+	$(BIN)/python tools/reference.py --check
 
 generate: $(INSTALLED)
 	$(PROTOC) --python_out=. --pyi_out=.
+	$(BIN)/python tools/reference.py
+
+test-browser: $(INSTALLED)-browser
+	$(BIN)/pytest -ra tests/browser $(ARGS)
+
+test-deploy: $(INSTALLED)
+	$(BIN)/pytest -ra tests/deploy $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m chaos $(ARGS)
+
+fuzz: $(INSTALLED)-fuzz
+	$(BIN)/python -m fuzz $(ARGS)
+
+bench: $(INSTALLED)-bench
+	$(BIN)/python -m bench $(ARGS)
+
+bench-quick: $(INSTALLED)-bench
+	$(BIN)/python -m bench --quick $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[demo,postgres,dev]'
+	$(INSTALL) -e '.[demo,postgres,dev]'
+	touch $@
+
+$(INSTALLED)-%: $(INSTALLED)
+	$(INSTALL) -e '.[$*]'
 	touch $@

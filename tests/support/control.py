@@ -14,7 +14,16 @@ class ControlPlane(Process):
     For a second replica, pass `replica_of=first`. With TLS, pass `ca_file` for the client.
     """
 
-    def __init__(self, directory, database=None, *, replica_of=None, ca_file=None, **settings):
+    def __init__(
+        self,
+        directory,
+        database=None,
+        *,
+        replica_of=None,
+        ca_file=None,
+        program=(AUTHZ,),
+        **settings,
+    ):
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.database_path = directory / "control.db"
@@ -37,7 +46,7 @@ class ControlPlane(Process):
         self.api = self.client(self.admin_token)
         listen = flags(api_listen=f"127.0.0.1:{self.port}", **settings)
         super().__init__(
-            [AUTHZ, "control", "serve", *self.storage, *listen], directory / "control.log"
+            [*program, "control", "serve", *self.storage, *listen], directory / "control.log"
         )
 
     def __enter__(self):

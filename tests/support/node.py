@@ -14,9 +14,9 @@ _HTTP = httpx.Client(trust_env=False, timeout=30)
 class Node(Process):
     """`control` gives `url`, `project_id` and `node_token`. Keywords are settings."""
 
-    def __init__(self, directory, control, name="node", **settings):
+    def __init__(self, directory, control, name="node", program=(AUTHZ,), **settings):
         directory.mkdir(parents=True, exist_ok=True)
-        self.name = name
+        self.name, self.program = name, program
         self.grpc_port, self.metrics_port = free_port(), free_port()
         self.settings = {
             "control_url": control.url,
@@ -34,7 +34,7 @@ class Node(Process):
     def start(self, ready=True, **changed_settings):
         """Wait until it is ready; with `ready=False`, until it listens; with None, not at all."""
         self.settings |= changed_settings
-        self.command = [AUTHZ, "serve", *flags(**self.settings)]
+        self.command = [*self.program, "serve", *flags(**self.settings)]
         started_before = len(self.events("listening")) if self.log_path.exists() else 0
         super().start()
         if ready is not None:

@@ -40,10 +40,10 @@ def url_of(*servers, database="postgres"):
 class Postgres:
     """A primary or, with `standby_of`, a streaming standby. Use it in a `with`."""
 
-    def __init__(self, standby_of=None, name="primary"):
+    def __init__(self, standby_of=None, name="primary", port=None):
         self._binaries = _binaries()
         self._user = _unprivileged()
-        self.port = free_port()
+        self.port = port or free_port()
         # Not under pytest's directory, which the unprivileged user cannot enter.
         self.directory = Path(tempfile.mkdtemp(prefix="authz-postgres-"))
         if self._user:
@@ -65,6 +65,11 @@ class Postgres:
         return self.start()
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        if (self.data / "postmaster.pid").exists():
+            self.signal(signal.SIGCONT)
         self.stop()
         shutil.rmtree(self.directory)
 
@@ -90,14 +95,23 @@ class Postgres:
         if (self.data / "postmaster.pid").exists():
             self.run("pg_ctl", "stop", "-w", "-m", "immediate", "-D", self.data)
 
-    def kill(self):
-        """`kill -9` of the server and its children. It cannot be started again."""
-        pid_file = self.data / "postmaster.pid"
-        children = self.sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
-        for pid in (pid_file.read_text().split()[0], *children.split()):
+    def signal(self, number):
+        """Send it to the server and all of its children, and return their ids."""
+        server = int((self.data / "postmaster.pid").read_text().split()[0])
+        os.kill(server, signal.SIGSTOP)  # so that it starts no more
+        listed = subprocess.run(["pgrep", "-P", str(server)], capture_output=True, text=True)
+        pids = [*map(int, listed.stdout.split()), server]
+        for pid in pids:
             with suppress(ProcessLookupError):
-                os.kill(int(pid), signal.SIGKILL)
-        pid_file.unlink()
+                os.kill(pid, number)
+        return pids
+
+    def kill(self):
+        """`kill -9` of the server and its children."""
+        pids = ",".join(map(str, self.signal(signal.SIGKILL)))
+        states = ["ps", "-o", "state=", "-p", pids]
+        wait_for(lambda: not subprocess.run(states, capture_output=True).stdout.strip(b"Z \n"))
+        (self.data / "postmaster.pid").unlink()
 
     def promote(self):
         self.run("pg_ctl", "promote", "-w", "-D", self.data)

@@ -1,6 +1,7 @@
 """A TCP relay in front of a control plane, for faults of the network."""
 
 import contextlib
+import random
 import socket
 import socketserver
 import threading
@@ -8,7 +9,7 @@ import time
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Stands in for `control` wherever a node needs one.
+    """Stands in for `control` wherever a node needs one, and balances over any other replicas.
 
     `fault` is None, or "cut", "hang" or "slow", and applies to requests whose first line holds
     `only`. A hung connection stays silent for good, as one does behind a firewall that forgot it.
@@ -17,11 +18,11 @@ class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, control):
+    def __init__(self, control, *replicas):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.project_id, self.node_token = control.project_id, control.node_token
-        self.target_port = control.port
+        self.target_ports = [it.port for it in (control, *replicas)]
         self.fault, self.only = None, b""
         self.request_lines = []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -38,16 +39,20 @@ class _Connection(socketserver.BaseRequestHandler):
     line, hung = b"", False
 
     def handle(self):
-        with (
-            contextlib.suppress(OSError),
-            socket.create_connection(("127.0.0.1", self.server.target_port)) as target,
-        ):
+        with contextlib.suppress(OSError), self.connect() as target:
             for end in (target, self.request):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             answers = threading.Thread(target=self.pump, args=(target, self.request), daemon=True)
             answers.start()
             self.pump(self.request, target)
             answers.join()
+
+    def connect(self):
+        ports = self.server.target_ports
+        for port in random.sample(ports, len(ports)):
+            with contextlib.suppress(ConnectionRefusedError):
+                return socket.create_connection(("127.0.0.1", port))
+        raise ConnectionRefusedError
 
     def pump(self, source, sink):
         relay = self.server
