@@ -10,7 +10,7 @@ from authz.core.fields import check_id
 from authz.core.keys import Env, redact_keys
 from authz.runtime.control_link import ApiSettings
 from authz.runtime.errors import SettingsError
-from authz.runtime.values import parse_duration
+from authz.runtime.values import parse_duration, parse_rate_limit
 
 if TYPE_CHECKING:
     from authz.runtime.api_client import ApiClient
@@ -73,18 +73,10 @@ def rate_limits(rules: Sequence[str] | None) -> list[Json] | None:
     """`100/1m` is 100 requests a minute, and `none` is no rule."""
     if rules is None:
         return None
-    return [_rate_limit(rule) for rule in rules if rule != "none"]
-
-
-def _rate_limit(rule: str) -> Json:
-    limit, _, window = rule.partition("/")
     try:
-        seconds = parse_duration(f"1{window}" if window.isalpha() else window)
-        if seconds.is_integer():
-            return {"limit": int(limit), "window_seconds": int(seconds)}
-    except ValueError:
-        pass
-    raise SettingsError("--rate-limit: expected requests/window in whole seconds, such as 100/1m")
+        return [parse_rate_limit(rule) for rule in rules if rule != "none"]
+    except ValueError as error:
+        raise SettingsError(f"--rate-limit: {error}") from None
 
 
 def read_list(api: "ApiClient", url: str, limit: int, **query: object) -> list[Json]:

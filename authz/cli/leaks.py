@@ -1,11 +1,10 @@
 """Finding what could be a key in a leaked text. Only hashes leave this machine."""
 
-import json
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from authz.cli.input_files import decode, read_bytes
 from authz.core.keys import MAX_KEY_BYTES, find_keys, lookup_hash
 from authz.runtime.errors import UserError
 
@@ -23,16 +22,7 @@ _MAX_ENDS = 8
 
 
 def read_text(source: Path) -> str:
-    """`-` is standard input."""
-    try:
-        with sys.stdin.buffer if str(source) == "-" else source.open("rb") as file:
-            content = file.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        # Not the path: the key itself is easily typed in its place.
-        raise UserError(f"cannot read the file: {error.strerror}. Give a path, or -") from None
-    if len(content) > MAX_TEXT_BYTES:
-        raise UserError(f"the text is limited to {MAX_TEXT_BYTES // 2**20} MiB. Split it")
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return decode(read_bytes(source, MAX_TEXT_BYTES), errors="replace")
 
 
 def candidate_hashes(text: str) -> dict[bytes, int]:

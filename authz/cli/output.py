@@ -8,6 +8,8 @@ from typing import Any
 
 import typer
 
+from authz.runtime.values import format_rate_limit
+
 _FRACTION = re.compile(r"(?<=T\d\d:\d\d:\d\d)\.\d{3}(?=Z$)")
 
 
@@ -57,7 +59,7 @@ def print_record(record: Mapping[str, Any], as_json: bool = False) -> None:
         return
     shown = {name: value for name, value in record.items() if name != "receipt"}
     if rules := shown.get("rate_limits"):
-        shown["rate_limits"] = [f"{rule['limit']}/{rule['window_seconds']}s" for rule in rules]
+        shown["rate_limits"] = list(map(format_rate_limit, rules))
     width = max(map(len, shown))
     for name, value in shown.items():
         print(f"{name:<{width}}  {as_text(value)}")

@@ -14,7 +14,6 @@ from authz.control.db.tables import changes, nodes
 from authz.control.errors import Conflict, NotFound
 from authz.control.inputs import NodeFilter
 from authz.core.keys import Env
-from authz.feed.messages import FleetMessage
 
 State = Literal["live", "silent", "stale"]
 
@@ -49,7 +48,7 @@ def members(control: Control, feed: Feed, now: float) -> list[Json]:
     return sorted((node for node in present if not is_too_old(node, now)), key=registry.key_of)
 
 
-def count_live(control: Control, feed: Feed) -> FleetMessage:
+def count_live(control: Control, feed: Feed) -> Json:
     now = control.clock()
     live = (node for node in members(control, feed, now) if state_of(node, now) == "live")
     filters = [orjson.loads(node["tenant_ids"]) for node in live]

@@ -9,10 +9,7 @@ from authz.control.context import Json, rfc3339
 from authz.control.db.database import Query, Row, to_json
 from authz.control.db.tables import feeds, keys, tenants
 from authz.control.inputs import KeyFields
-from authz.core.fields import CANARY_TENANT
-
-RETENTION_SECONDS = 30 * 86_400
-CANARY_RETENTION_SECONDS = 3600
+from authz.core.records import retention_seconds
 
 OWN_TENANT = (tenants.c.id == keys.c.tenant_id) & (tenants.c.feed_id == keys.c.feed_id)
 IS_REVOKED = (keys.c.state == "revoked") | (keys.c.epoch < tenants.c.epoch)
@@ -58,11 +55,7 @@ def state_of(row: Row, now: float) -> str:
 
 
 def prune_time(tenant_id: str, ended_at: float | None) -> float | None:
-    if ended_at is None:
-        return None
-    return ended_at + (
-        CANARY_RETENTION_SECONDS if tenant_id == CANARY_TENANT else RETENTION_SECONDS
-    )
+    return None if ended_at is None else ended_at + retention_seconds(tenant_id)
 
 
 def columns_of(given: KeyFields) -> Json:

@@ -13,6 +13,7 @@ from authz.control.db.tables import changes, idempotency, keys, nodes, tenants
 from authz.control.minting import IDEMPOTENCY_SECONDS
 from authz.control.recovery import feed_write
 from authz.core.fields import CANARY_TENANT
+from authz.core.records import retention_seconds
 
 DEPARTED_NODE_SECONDS = 86_400
 
@@ -30,7 +31,7 @@ def prune(control: Control, log_retention: float) -> None:
         execute = transaction.connection.execute
         execute(idempotency.delete().where(idempotency.c.created_at < now - IDEMPOTENCY_SECONDS))
         execute(nodes.delete().where(nodes.c.left_at < now - DEPARTED_NODE_SECONDS))
-    control.journal.prune(now - key_rows.CANARY_RETENTION_SECONDS, now - DEPARTED_NODE_SECONDS)
+    control.journal.prune(now - retention_seconds(CANARY_TENANT), now - DEPARTED_NODE_SECONDS)
 
 
 def _prune_ended_keys(control: Control, feed: Feed, now: float) -> None:
@@ -42,7 +43,7 @@ def _prune_ended_keys(control: Control, feed: Feed, now: float) -> None:
 
 def _prune_revoked_tenants(control: Control, feed: Feed, now: float) -> None:
     due = sa.select(tenants).where(
-        tenants.c.revoked_at <= now - key_rows.RETENTION_SECONDS,
+        tenants.c.revoked_at <= now - retention_seconds(),
         tenants.c.pruned_epoch < tenants.c.epoch,
         tenants.c.feed_id == feed.id,
     )

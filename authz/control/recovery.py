@@ -15,7 +15,7 @@ from authz.control import audit, key_rows, metrics, registry
 from authz.control.access import Caller, system
 from authz.control.changes import FeedWrite, locked_feed, logged_versions
 from authz.control.context import Control, Feed
-from authz.control.copying import copy_revocations
+from authz.control.copying import Revocations, uncopied
 from authz.control.db.database import SLICE, slices
 from authz.control.db.tables import feeds, nodes, tokens
 from authz.control.journal import Position, RevokedKey, RevokedTenant, RevokedToken
@@ -76,12 +76,23 @@ def sync(control: Control) -> None:
         repair(control, feed)
         registry.sync_with_journal(control, feed)
         if head > control.journal.position(feed.name).copied:
-            copy_revocations(control, feed, head)
-            # If a restore came meanwhile, moving the witness would hide it.
-            if control.stopping.is_set() or repair(control, feed):
-                continue
-            control.journal.add(feed.name, witness=head, copied=head)
+            for revocations in uncopied(control, feed, head):
+                if control.stopping.is_set():
+                    return
+                _copy(control, feed, revocations)
+            _copy(control, feed, Revocations(head), copied=head)
         control.synced[feed] = stamp
+
+
+def _copy(control: Control, feed: Feed, revocations: Revocations, copied: int = 0) -> None:
+    """The witness rises with what is copied, or a restore could drop that unnoticed."""
+    version, keys, tenants = revocations
+    repair(control, feed)  # moving the witness would hide a restore that has come meanwhile
+    control.journal.add(feed.name, keys, tenants, witness=version, copied=copied)
+    with control.db.read() as connection:
+        is_still_there = logged_versions(connection, feed, [version])
+    if not is_still_there:  # and the witness may be past it, in the new history
+        control.journal.add(feed.name, doubts=1)
 
 
 def _changed_feeds(control: Control) -> Iterator[tuple[Feed, int, object]]:

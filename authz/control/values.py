@@ -1,6 +1,5 @@
 """The kinds of value that the API accepts. An error never repeats the value."""
 
-import base64
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -20,7 +19,7 @@ from pydantic import (
 
 from authz.control.errors import FieldError, Invalid
 from authz.core import fields
-from authz.core.keys import MAX_KEY_BYTES, PREFIX_PATTERN, redact_keys
+from authz.core.keys import MAX_KEY_BYTES, PREFIX_PATTERN, parse_lookup_hash, redact_keys
 from authz.core.scopes import check_scope
 
 TOKEN_PREFIX = "authz_token_"
@@ -104,19 +103,6 @@ def _parse_time(value: object) -> float:
     return float(value)
 
 
-def parse_sha256(value: object) -> bytes:
-    try:
-        if isinstance(value, str) and len(value) == 64:
-            value = bytes.fromhex(value)
-        elif isinstance(value, str):
-            value = base64.b64decode(value.rstrip("=") + "=", altchars=b"-_", validate=True)
-    except ValueError:
-        pass
-    if not isinstance(value, bytes) or len(value) != 32:
-        raise ValueError("expected a SHA-256 digest in hex or base64")
-    return value
-
-
 def _check_plaintext(key: str) -> str:
     if not key or not key.isprintable() or key != key.strip() or len(key.encode()) > MAX_KEY_BYTES:
         raise ValueError(
@@ -141,7 +127,7 @@ Text = Annotated[SearchText, _NoSecrets]
 KeyPrefix = Annotated[str, Field(pattern=f"^{PREFIX_PATTERN}$")]
 Plaintext = Annotated[str, AfterValidator(_check_plaintext)]
 Sha256 = Annotated[
-    bytes, PlainValidator(parse_sha256, json_schema_input_type=str), PlainSerializer(bytes.hex)
+    bytes, PlainValidator(parse_lookup_hash, json_schema_input_type=str), PlainSerializer(bytes.hex)
 ]
 Time = Annotated[float, PlainValidator(_parse_time, json_schema_input_type=datetime | float)]
 Scopes = Annotated[

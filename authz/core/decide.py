@@ -45,6 +45,7 @@ class Request(Protocol):
 
 class StoreView(Protocol):
     polled_at: float  # on the monotonic clock; minus infinity while cold
+    signed_off_at: float  # since then, receipts may have been confirmed without this node
     coverage: Coverage
     tenants: dict[str, Tenant]
 
@@ -69,13 +70,15 @@ def decide(
         return Verdict(Reason.MISSING_KEY)
 
     # The age is read before the lookup, so it never vouches for a change that the lookup missed.
-    age = monotonic_now - store.polled_at
+    polled_at = store.polled_at
+    age = monotonic_now - polled_at
     digest = sha256(key).digest()
     record = store.find(digest)
     if digest in policy.deny_hashes:
         return Verdict(Reason.REVOKED, record)
     if record is None:
-        return Verdict(_reason_for_miss(request, key, store, policy, age))
+        is_current = age <= policy.ages.max_staleness and polled_at > store.signed_off_at
+        return Verdict(_reason_for_miss(request, key, store, policy, age, is_current))
 
     _, tenant_id, state, epoch, ends_at, grant, _ = record
     tenant = store.tenants.get(tenant_id, DEFAULT_TENANT)
@@ -109,7 +112,7 @@ def _is_too_stale(request: Request, tenant: Tenant, policy: Policy, age: float) 
 
 
 def _reason_for_miss(
-    request: Request, key: bytes, store: StoreView, policy: Policy, age: float
+    request: Request, key: bytes, store: StoreView, policy: Policy, age: float, is_current: bool
 ) -> Reason:
     # Judged only on a miss, so that an imported key may itself hold a comma.
     if b"," in key:
@@ -117,7 +120,7 @@ def _reason_for_miss(
     env = env_of(key)
     if env and env != policy.env:
         return Reason.WRONG_ENV
-    if policy.ages.is_fresh(age):
+    if is_current:
         # Read after the lookup: a store says that it is partial before it evicts.
         coverage = store.coverage
         if coverage is Coverage.COMPLETE:

@@ -4,6 +4,7 @@ The checksum catches typos and lets scanners find leaks. Anyone can forge it, so
 proves nothing.
 """
 
+import base64
 import re
 import secrets
 import zlib
@@ -26,6 +27,8 @@ _TAIL = re.compile(_TAIL_PATTERN)
 _NEARLY_A_TAIL = re.compile("_(live|test)_[0-9A-Za-z]{24,}")
 _KEY = re.compile((PREFIX_PATTERN + _TAIL_PATTERN).encode())
 _PREFIX_LENGTHS = range(2, 17)
+_HEX_HASH = re.compile("[0-9A-Fa-f]{64}")
+_BASE64_HASH = re.compile("[A-Za-z0-9+/_-]{43}=?")
 
 
 def random_base62(length: int) -> str:
@@ -45,6 +48,16 @@ def mint_key(prefix: str, env: Env) -> str:
 
 def lookup_hash(key: bytes) -> bytes:
     return sha256(key).digest()
+
+
+def parse_lookup_hash(value: object) -> bytes:
+    if isinstance(value, bytes) and len(value) == 32:
+        return value
+    if isinstance(value, str) and _HEX_HASH.fullmatch(value):
+        return bytes.fromhex(value)
+    if isinstance(value, str) and _BASE64_HASH.fullmatch(value):
+        return base64.urlsafe_b64decode(value + "=")
+    raise ValueError("expected a SHA-256 digest in hex or base64")
 
 
 def env_of(key: bytes) -> Env | None:

@@ -16,6 +16,11 @@ UNUSABLE: Final = 3  # it carries a restriction that this node cannot understand
 NEVER: Final = float("inf")
 
 
+def retention_seconds(tenant_id: str | None = None) -> int:
+    """How long a revoked or expired record stays in the feed."""
+    return 3600 if tenant_id == fields.CANARY_TENANT else 30 * 86_400
+
+
 class RateLimit(NamedTuple):
     limit: int
     window_seconds: int

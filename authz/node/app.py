@@ -10,7 +10,6 @@ import threading
 
 import structlog
 
-from authz.feed.requests import SIGN_OFF_PATH
 from authz.node.check import Checker, CheckRules, Tally
 from authz.node.clock import Clock
 from authz.node.follower import Follower
@@ -21,7 +20,6 @@ from authz.node.reload import Reloader
 from authz.node.server import GrpcServer
 from authz.node.settings import NodeSettings
 from authz.node.status import NodeStatus
-from authz.node.sync.client import FeedError
 from authz.node.tls import ServerCertificates
 from authz.node.usage import Usage
 from authz.runtime.errors import UserError
@@ -31,7 +29,6 @@ from authz.runtime.settings import SettingsSource
 log = structlog.get_logger()
 
 _FIRST_POLL_SECONDS = 2.0
-_FAREWELL_SECONDS = 2.0
 # How long background work may keep the interpreter from a Check. Python's default is 5 ms.
 _SWITCH_INTERVAL_SECONDS = 0.0005
 
@@ -93,7 +90,9 @@ class Node:
                     follower.writer.finish()
         finally:
             await asyncio.to_thread(server.stop)
-            await self._sign_off()
+            await status.checker.decision_log.flush(self._pacer)
+            await follower.sign_off()
+            await follower.close()
         log.info("stopped")
 
     def _listen(self) -> GrpcServer:
@@ -122,18 +121,6 @@ class Node:
         if number == signal.SIGTERM:
             with contextlib.suppress(TimeoutError):  # a second signal cuts it short
                 await asyncio.wait_for(self._signals.get(), self._settings.drain_delay)
-
-    async def _sign_off(self) -> None:
-        follower = self._follower
-        await self._status.checker.decision_log.flush(self._pacer)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(follower.reports.send(), _FAREWELL_SECONDS)
-        try:
-            async with asyncio.timeout(_FAREWELL_SECONDS):
-                await follower.client.post(SIGN_OFF_PATH, follower.live.wanted_filter)
-        except (FeedError, TimeoutError) as error:
-            log.warning("sign_off_failed", error=str(error) or "timed out")
-        await follower.close()
 
 
 def _exit_with_thread(failure: threading.ExceptHookArgs) -> None:

@@ -1,11 +1,15 @@
 """Joins the store to the feed and the disk. All of it runs on one event loop, the only writer."""
 
 import asyncio
+import contextlib
 import math
 import socket
 from collections.abc import Coroutine
 from typing import Any
 
+import structlog
+
+from authz.feed.requests import ACK_PATH, SIGN_OFF_PATH
 from authz.node.capacity import Capacity, scan_endings
 from authz.node.clock import Clock
 from authz.node.disk.cache import Cache, open_cache
@@ -16,7 +20,7 @@ from authz.node.live import LiveStore
 from authz.node.pacing import Pacer
 from authz.node.settings import NodeSettings
 from authz.node.sync.acks import Acks
-from authz.node.sync.client import FeedClient
+from authz.node.sync.client import FeedClient, FeedError
 from authz.node.sync.poller import Poller
 from authz.node.sync.push import Push
 from authz.node.sync.reports import UsageReports
@@ -24,6 +28,9 @@ from authz.node.sync.walker import Walker
 from authz.node.usage import Usage
 from authz.runtime.values import Address
 
+log = structlog.get_logger()
+
+_FAREWELL_SECONDS = 2.0
 _UPKEEP_SECONDS = 1.0
 _CENSUS_SECONDS = 300.0
 
@@ -78,6 +85,25 @@ class Follower:
             self._upkeep(),
         ]
         return [*jobs, self.push.run()] if self.settings.push else jobs
+
+    async def sign_off(self) -> None:
+        """Receipts stop waiting for a node that has signed off, so its snapshot must say so."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.reports.send(), _FAREWELL_SECONDS)
+        # In an outage the node stays in the fleet, and its snapshot stays as good as it was.
+        if await self._tell(ACK_PATH):
+            self.live.store.signed_off_at = self._clock.monotonic()
+            if self.writer is None or await self.writer.save():
+                await self._tell(SIGN_OFF_PATH)
+
+    async def _tell(self, path: str) -> bool:
+        try:
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self.client.post(path, self.live.wanted_filter)
+        except (FeedError, TimeoutError) as error:
+            log.warning("sign_off_failed", error=str(error) or "timed out")
+            return False
+        return True
 
     async def close(self) -> None:
         await self.client.close()

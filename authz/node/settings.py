@@ -1,6 +1,5 @@
 """The settings of `authz serve`."""
 
-import base64
 import os
 import re
 import socket
@@ -21,7 +20,7 @@ from pydantic import (
 from authz.core.credentials import DEFAULT_SOURCES, KeySource, parse_key_source
 from authz.core.decide import DEFAULT_READ_SCOPES, Policy
 from authz.core.freshness import AgeLimits, Mode
-from authz.core.keys import Env
+from authz.core.keys import Env, parse_lookup_hash
 from authz.core.paths import PathPattern, check_host_pattern
 from authz.core.routes import Route, RouteRule
 from authz.core.scopes import check_scope
@@ -57,14 +56,6 @@ def _check_path(text: str) -> str:
     return text
 
 
-def _parse_digest(value: object) -> bytes:
-    if re.fullmatch("[0-9A-Fa-f]{64}", text := str(value)):
-        return bytes.fromhex(text)
-    if re.fullmatch("[A-Za-z0-9+/_-]{43}=?", text):
-        return base64.urlsafe_b64decode(text.rstrip("=") + "=")
-    raise ValueError("expected the SHA-256 of a key in hex or base64, never the key itself")
-
-
 def _parse_routes(value: object) -> object:
     routes = parse_yaml(value) if isinstance(value, str) else value
     if not isinstance(routes, list | tuple) and value is not None:
@@ -80,7 +71,7 @@ HeaderName = Annotated[str, AfterValidator(_check_header_name)]
 Scopes = Annotated[tuple[Annotated[str, AfterValidator(check_scope)], ...], CommaSeparated]
 _Methods = Annotated[tuple[Annotated[str, AfterValidator(_check_method)], ...], CommaSeparated]
 _Source = Annotated[KeySource, PlainValidator(lambda text: parse_key_source(str(text)))]
-_Digest = Annotated[bytes, PlainValidator(_parse_digest)]
+_Digest = Annotated[bytes, PlainValidator(parse_lookup_hash)]
 
 
 class RouteEntry(BaseModel):

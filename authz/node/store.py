@@ -50,7 +50,7 @@ class Store:
         self.tenant_filter = tenant_filter
         self.version = 0
         self.source: Source = "none"
-        self.polled_at = -math.inf
+        self.polled_at = self.signed_off_at = -math.inf
         self.coverage = Coverage.PARTIAL
         self.too_large = False
         self.truncated = False

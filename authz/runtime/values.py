@@ -2,6 +2,9 @@
 
 import ipaddress
 import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 import durationpy
@@ -9,6 +12,8 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
 OFF = math.inf
 _LONGEST_SECONDS = 3650 * 86_400
+_RATE_LIMIT = re.compile(r"([0-9]{1,15})/([0-9]*)([a-z][a-z0-9]*)")
+_LONG_UNITS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
 
 
 def parse_duration(value: object) -> float:
@@ -36,6 +41,20 @@ def format_duration(seconds: float) -> str:
 
 def _duration_or_off(value: object) -> float:
     return OFF if value == OFF or str(value).lower() in ("off", "false") else parse_duration(value)
+
+
+def parse_rate_limit(text: str) -> dict[str, int]:
+    """`100/1m` and `100/minute` are both 100 requests a minute."""
+    with suppress(ValueError):
+        if parts := _RATE_LIMIT.fullmatch(text.lower()):
+            seconds = parse_duration((parts[2] or "1") + _LONG_UNITS.get(parts[3], parts[3]))
+            if seconds.is_integer():
+                return {"limit": int(parts[1]), "window_seconds": int(seconds)}
+    raise ValueError("expected requests/window in whole seconds, such as 100/1m")
+
+
+def format_rate_limit(rule: Mapping[str, int]) -> str:
+    return f"{rule['limit']}/{rule['window_seconds']}s"
 
 
 def split_list(value: object) -> object:

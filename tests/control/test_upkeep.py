@@ -19,7 +19,7 @@ from authz.control import (
 )
 from authz.control.access import system
 from authz.control.errors import NotFound
-from authz.control.feed import pages
+from authz.control.feed import deltas, snapshots
 from authz.feed.requests import FeedQuery, UsageReport
 
 ADMIN = system("test")
@@ -43,12 +43,14 @@ def prune_after(control, seconds, log_retention=365 * DAY):
 
 
 def snapshot(control):
-    page = pages.snapshot_page(control, control.feed(**SHOP), (), pages.Cursor(0, "", 0), None)
+    page = snapshots.snapshot_page(
+        control, control.feed(**SHOP), (), snapshots.Cursor(0, "", 0), None
+    )
     return [key["id"] for key in orjson.loads(orjson.dumps(page))["keys"]]
 
 
 def delta(control, since):
-    page = pages.delta_page(control, control.feed(**SHOP), (), since, 2**53, 100)
+    page = deltas.delta_page(control, control.feed(**SHOP), (), since, 2**53, 100)
     return page and orjson.loads(orjson.dumps(page))["changes"]
 
 

@@ -5,6 +5,7 @@ import os
 import stat
 import struct
 
+import httpx
 import orjson
 import pytest
 
@@ -455,3 +456,26 @@ def test_a_snapshot_that_cannot_be_removed_stops_acknowledging_but_not_serving(
     feed.revoke(key)
     assert [node.sync().reason(key), node.reason(other), node.acked] == ["revoked", "ok", before]
     assert node.status["problems"]["save"]["cause"] == "snapshot_stuck"
+
+
+def test_after_signing_off_a_miss_is_not_proven_until_the_next_poll(feed, make_node, cache):
+    held, forged = feed.mint(), mint_key("kr", "live")
+    node = make_node(cache).sync()
+    node.run(node.follower.sign_off())
+    assert feed.paths()[-1] == "sign-off"
+    confirmed_meanwhile = feed.mint()
+    for _ in range(2):
+        node.clock.advance(1)
+        node.restart().save()
+        assert node.reason(held) == "ok"
+        assert node.reasons([confirmed_meanwhile, forged]) == {"policy_unavailable"}
+    node.sync().restart()
+    assert (node.reason(confirmed_meanwhile), node.reason(forged)) == ("ok", "unknown_key")
+
+
+def test_a_node_that_stops_during_an_outage_still_proves_a_miss(feed, make_node, cache):
+    node = make_node(cache).sync()
+    feed.tamper = lambda *_: httpx.Response(503)
+    node.run(node.follower.sign_off())
+    assert "sign-off" not in feed.paths()
+    assert node.restart().reason(mint_key("kr", "live")) == "unknown_key"

@@ -3,10 +3,10 @@
 import json
 import sys
 from contextlib import closing
-from typing import Annotated
 
 import typer
 
+from authz.cli.admin import AsJson
 from authz.cli.options import with_settings
 from authz.control.settings import ControlSettings, InitSettings
 
@@ -17,7 +17,7 @@ app = typer.Typer(name="control", help="Set up and run the control plane.", no_a
 @with_settings
 def init(
     settings: InitSettings,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Create or migrate the database, with a first project and its tokens. Safe to repeat."""
     from authz.control.bootstrap import initialise

@@ -6,11 +6,11 @@ from authz.cli.explaining.replay import Replay
 from authz.cli.output import as_text
 from authz.core.freshness import Mode
 from authz.core.keys import redact_keys
+from authz.core.records import retention_seconds
 from authz.core.scopes import CANARY_SCOPE, covers_all
 from authz.core.verdict import ALLOW, Reason
-from authz.runtime.values import format_duration
+from authz.runtime.values import format_duration, format_rate_limit
 
-_KEPT_IN_FEED_SECONDS = 30 * 86_400
 _FIXED = {
     Reason.AMBIGUOUS_PATH: "Servers could read this path in more than one way (by a dot segment, "
     "//, ;, an escaped slash or its letter case), so the routes list cannot be trusted with it.",
@@ -165,13 +165,11 @@ def _notes(replay: Replay, now: float) -> list[str]:
     if not (replay.found and replay.held):
         return notes
     key, tenant = replay.found.key, replay.found.tenant
-    rules = [
-        f"{r['limit']}/{r['window_seconds']}s" for r in key["rate_limits"] + tenant["rate_limits"]
-    ]
+    rules = list(map(format_rate_limit, key["rate_limits"] + tenant["rate_limits"]))
     if replay.reason is Reason.OK and rules:
         notes.append(f"Over {' or '.join(rules)}, the answer is 429. Only nodes have the counts.")
     ended_at = seconds(key["revoked_at"] or key["expires_at"])
-    if ended_at and now - ended_at > _KEPT_IN_FEED_SECONDS:
+    if ended_at and now - ended_at > retention_seconds():
         notes.append("It ended over 30 days ago, so nodes may have dropped it and call it unknown.")
     if replay.question.age:
         notes.append("This uses today's record. A store that old lacks any change made since.")

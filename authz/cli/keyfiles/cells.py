@@ -4,7 +4,7 @@ import json
 import re
 
 from authz.cli.admin import Json
-from authz.runtime.values import parse_duration
+from authz.runtime.values import parse_rate_limit
 
 _TRUE = ("true", "t", "yes", "y", "1", "on")
 _FALSE = ("false", "f", "no", "n", "0", "off")
@@ -15,8 +15,6 @@ _STATES = {
     "expired": "expired",
 }
 _LIST_ITEM = re.compile(r"[^\s,;|]+")
-_RULE = re.compile(r"(\d{1,13})/(\d*)([a-z]+)")
-_UNITS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
 _DECIMAL = re.compile(r"\d+[.,]0+")
 _UNKEY_RULE = {"id", "name", "limit", "duration", "autoApply"}
 
@@ -91,11 +89,7 @@ def rate_limits(value: object) -> list[object]:
 def _rate_limit(rule: object) -> object:
     if isinstance(rule, dict):
         return _unkey_rule(rule) if "duration" in rule and rule.keys() <= _UNKEY_RULE else rule
-    if parts := _RULE.fullmatch(str(rule).lower()):
-        seconds = parse_duration((parts[2] or "1") + _UNITS.get(parts[3], parts[3]))
-        if seconds.is_integer():
-            return {"limit": int(parts[1]), "window_seconds": int(seconds)}
-    raise ValueError("expected requests/window in whole seconds, such as 100/1m")
+    return parse_rate_limit(str(rule))
 
 
 def _unkey_rule(rule: Json) -> Json:

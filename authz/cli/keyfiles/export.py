@@ -14,6 +14,7 @@ from authz.cli.admin import Json
 from authz.cli.keyfiles.spreadsheet import guard
 from authz.runtime.api_client import ApiClient, path_of
 from authz.runtime.errors import UserError
+from authz.runtime.values import format_rate_limit
 
 COLUMNS = (
     *("id", "env", "tenant_id", "name", "external_id", "display_prefix", "sha256", "state"),
@@ -69,7 +70,7 @@ def _cell(name: str, value: object) -> str:
         return json.dumps(value, separators=(",", ":")).replace(";", "\\u003b")
     if isinstance(value, list):
         if name.endswith("rate_limits"):
-            value = [f"{rule['limit']}/{rule['window_seconds']}s" for rule in value]
+            value = list(map(format_rate_limit, value))
         value = " ".join(value)
     return guard(str(value))
 

@@ -1,11 +1,10 @@
 """Opening a file of keys, whose format is told by its content."""
 
-import json
 import re
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from authz.cli.input_files import decode, read_bytes
 from authz.cli.keyfiles.columns import Columns
 from authz.cli.keyfiles.csv_reader import read_csv
 from authz.cli.keyfiles.json_reader import JsonReader
@@ -16,25 +15,14 @@ MAX_FILE_BYTES = 2**30
 
 _STARTS_AS_JSON = re.compile(r"\s*(\{|\[\s*[\[{\]\"])")
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_CHUNK_BYTES = 2**20
 
 
 def read_text(source: Path) -> str:
-    """`-` is standard input."""
-    content = bytearray()
-    try:
-        with sys.stdin.buffer if str(source) == "-" else source.open("rb") as file:
-            while len(content) <= MAX_FILE_BYTES and (chunk := file.read(_CHUNK_BYTES)):
-                content += chunk
-    except OSError as error:
-        # Not the path: a key is easily typed in its place.
-        raise UserError(f"cannot read the file: {error.strerror}. Give a path, or -") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise UserError("a file is limited to 1 GiB. Split it")
+    content = read_bytes(source, MAX_FILE_BYTES)
     if content.startswith(_WORKBOOK_SIGNATURES):
         raise UserError("this is a workbook or an archive. Save the sheet as CSV UTF-8")
     try:
-        return content.decode(json.detect_encoding(content))
+        return decode(content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"line {line}: the text is not UTF-8. Save the file as UTF-8") from None

@@ -1,7 +1,6 @@
 """The form for a new key: from what was typed to the API's request, and back."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 
 from authz.control.context import Json
@@ -9,9 +8,7 @@ from authz.control.errors import FieldError, Invalid
 from authz.control.inputs import NewKey
 from authz.control.values import parse, refuse_secrets
 from authz.core.scopes import split_scopes
-from authz.runtime.values import parse_duration, split_list
-
-_RATE_LIMIT = re.compile(r"([0-9]{1,15})/([0-9]*)([a-z]+)")
+from authz.runtime.values import parse_duration, parse_rate_limit, split_list
 
 
 def read(form: Mapping[str, str], where: Json, now: float) -> NewKey:
@@ -21,7 +18,7 @@ def read(form: Mapping[str, str], where: Json, now: float) -> NewKey:
         "external_id": str,
         "scopes": split_scopes,
         "expires_at": lambda text: now + parse_duration(text),
-        "rate_limits": _rate_limits,
+        "rate_limits": lambda text: list(map(parse_rate_limit, text.replace(",", " ").split())),
         "allowed_cidrs": split_list,
         "metadata": _metadata,
     }
@@ -57,19 +54,6 @@ def _holds_secret(text: str) -> bool:
     except ValueError:
         return True
     return False
-
-
-def _rate_limits(text: str) -> list[Json]:
-    rules = []
-    for rule in text.replace(",", " ").split():
-        match = _RATE_LIMIT.fullmatch(rule)
-        if match is None:
-            raise ValueError("expected requests per period, such as 100/1m or 5000/24h")
-        window = parse_duration((match[2] or "1") + match[3])
-        if not window.is_integer():
-            raise ValueError("a period is a whole number of seconds")
-        rules.append({"limit": int(match[1]), "window_seconds": int(window)})
-    return rules
 
 
 def _metadata(text: str) -> object:

@@ -16,9 +16,10 @@ from authz.control.changes import microseconds
 from authz.control.concurrency import Pulse, Shared
 from authz.control.context import Control, Feed, Json
 from authz.control.errors import Busy, Invalid, NotFound, UnknownVersion, WrongMethod
-from authz.control.feed import pages
+from authz.control.feed import deltas, snapshots
 from authz.control.feed.gate import Gate, Head
 from authz.control.feed.presence import Presence, node_key
+from authz.control.feed.records import with_canary
 from authz.control.feed.streams import Streams
 from authz.control.http import bearer_hash, json_response, parse_json, read_body
 from authz.control.values import parse
@@ -86,17 +87,17 @@ class FeedEndpoints:
 
     async def _snapshot(self, request: Request) -> Response:
         head, query = await self._enter(request, SnapshotQuery)
-        start = pages.Cursor(head.version, "", 0)
+        start = snapshots.Cursor(head.version, "", 0)
         if query.cursor:
-            start = pages.decode_cursor(query.cursor)
-        tenant_ids = pages.with_canary(query.tenant_id)
+            start = snapshots.decode_cursor(query.cursor)
+        tenant_ids = with_canary(query.tenant_id)
         if self._free_walk_places == 0:
             raise Busy("too many nodes are reading snapshots")
         self._free_walk_places -= 1
         try:
             page = await _run(
                 self._walk_threads,
-                lambda: pages.snapshot_page(
+                lambda: snapshots.snapshot_page(
                     self._control, head.feed, tenant_ids, start, query.max_keys
                 ),
             )
@@ -106,13 +107,15 @@ class FeedEndpoints:
 
     async def _delta(self, request: Request) -> Response:
         head, query = await self._enter(request, DeltaQuery)
-        page: Json | None = pages.empty_delta(head.version)
+        page: Json | None = deltas.empty_delta(head.version)
         if query.since != head.version:
             limit = min(query.max_changes, requests.MAX_PAGE_KEYS)
-            wanted = head.feed, pages.with_canary(query.tenant_id), query.since, head.version, limit
+            wanted = head.feed, with_canary(query.tenant_id), query.since, head.version, limit
             page = await self._deltas.get(
                 wanted,
-                lambda: _run(self._delta_threads, lambda: pages.delta_page(self._control, *wanted)),
+                lambda: _run(
+                    self._delta_threads, lambda: deltas.delta_page(self._control, *wanted)
+                ),
             )
         if page is None or query.since > head.version:
             if query.since > head.version:
@@ -138,10 +141,10 @@ class FeedEndpoints:
 
     async def _count(self, request: Request) -> Response:
         head, query = await self._enter(request, FeedQuery)
-        wanted = head.feed, pages.with_canary(query.tenant_id)
+        wanted = head.feed, with_canary(query.tenant_id)
         count = await self._counts.get(
             (wanted, head.version),
-            lambda: _run(self._walk_threads, lambda: pages.count_keys(self._control, *wanted)),
+            lambda: _run(self._walk_threads, lambda: snapshots.count_keys(self._control, *wanted)),
         )
         return json_response({"keys": count})
 

@@ -54,6 +54,7 @@ class OverlayHeader(BaseModel):
     coverage: Coverage
     too_large: bool
     truncated: bool
+    signed_off: bool
     keys: int
     nodes: Annotated[int, Field(ge=0)]
     narrowed_nodes: dict[str, Annotated[int, Field(ge=0)]]

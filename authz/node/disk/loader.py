@@ -101,6 +101,8 @@ class Loader:
         store.version, store.source = header.version, "disk"
         store.fleet = Fleet(header.nodes, header.narrowed_nodes)
         store.polled_at = self._clock.monotonic() - self._age(header)
+        if header.signed_off:
+            store.signed_off_at = store.polled_at
         if header.tenant_filter == tenants:
             store.too_large, store.truncated = header.too_large, header.truncated
             if header.coverage is not Coverage.PARTIAL:

@@ -69,26 +69,27 @@ class Writer:
         self._finishing, self._retry_after = True, -math.inf
         self._wanted.set()
 
-    async def save(self) -> None:
+    async def save(self) -> bool:
+        """False if an older snapshot is left for a restart to find."""
         store = self._live.store
         if self._live.is_cold:
-            return
+            return True
         if self._clock.monotonic() < self._retry_after:
             self._acknowledge(store.version)
-            return
+            return True
         snapshot = fmt.snapshot_name(self._shelf.feed, store.tenant_filter)
         try:
             if self._base is None or self._needs_new_base(self._base, store, snapshot):
                 self._base = await self._write_base(store, snapshot)
                 if snapshot != fmt.snapshot_name(self._shelf.feed, store.tenant_filter):
-                    return  # widened meanwhile, which has asked for another save
+                    return False  # widened meanwhile, which has asked for another save
             version = store.version
             await asyncio.to_thread(self._commit, self._base, self._overlay(store), version)
         except OSError as error:
-            await self._give_up_snapshot(store, snapshot, error)
-        else:
-            self._health.succeeded("save")
-            self._acknowledge(version)
+            return await self._give_up_snapshot(store, snapshot, error)
+        self._health.succeeded("save")
+        self._acknowledge(version)
+        return True
 
     def close(self) -> None:
         if self._base:
@@ -141,6 +142,7 @@ class Writer:
             coverage=store.coverage,
             too_large=store.too_large,
             truncated=store.truncated,
+            signed_off=store.polled_at <= store.signed_off_at,
             keys=store.size,
             nodes=store.fleet.nodes,
             narrowed_nodes=store.fleet.narrowed,
@@ -166,7 +168,7 @@ class Writer:
             if previous:
                 self._shelf.remove_unless_used(previous)
 
-    async def _give_up_snapshot(self, store: Store, snapshot: str, error: OSError) -> None:
+    async def _give_up_snapshot(self, store: Store, snapshot: str, error: OSError) -> bool:
         store.edits = None
         self.close()
         try:
@@ -174,11 +176,12 @@ class Writer:
         except OSError:
             outcome = "The old snapshot cannot be removed either, so nothing is acknowledged"
             self._health.failed("save", "snapshot_stuck", f"{error}. {outcome}")
-        else:
-            outcome = "The snapshot has been removed, so a restart will be cold"
-            self._health.failed("save", "snapshot_removed", f"{error}. {outcome}")
-            self._retry_after = self._clock.monotonic() + _RETRY_SECONDS
-            self._acknowledge(store.version)
+            return False
+        outcome = "The snapshot has been removed, so a restart will be cold"
+        self._health.failed("save", "snapshot_removed", f"{error}. {outcome}")
+        self._retry_after = self._clock.monotonic() + _RETRY_SECONDS
+        self._acknowledge(store.version)
+        return True
 
     def _remove(self, snapshot: str) -> None:
         for name in {snapshot, self._identity.snapshot or snapshot}:

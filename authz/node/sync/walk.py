@@ -1,8 +1,7 @@
 """One walk: build a store aside from the paged snapshot, catch up, and swap once."""
 
-from authz.core.fields import CANARY_TENANT
 from authz.core.freshness import Coverage
-from authz.core.records import REVOKED, Record
+from authz.core.records import REVOKED, Record, retention_seconds
 from authz.feed.changes import TenantEntry
 from authz.node.capacity import scan_endings
 from authz.node.clock import Clock
@@ -11,9 +10,6 @@ from authz.node.pacing import Pacer
 from authz.node.packing import ids_of
 from authz.node.store import Store
 from authz.node.sync.client import FeedClient, feed_errors
-
-_RETENTION_SECONDS = 30 * 86_400
-_CANARY_RETENTION_SECONDS = 3600
 
 
 class Walk:
@@ -72,8 +68,7 @@ class Walk:
             for at, digest, revoked in endings:
                 if revoked and (packed := held.packed(digest)):
                     key_id, tenant_id = ids_of(packed)
-                    is_canary = tenant_id == CANARY_TENANT
-                    if now - at < (_CANARY_RETENTION_SECONDS if is_canary else _RETENTION_SECONDS):
+                    if now - at < retention_seconds(tenant_id):
                         self.store.put(digest, Record(key_id, tenant_id, REVOKED, ends_at=at))
 
     async def _catch_up(self) -> None:
