@@ -1,4 +1,4 @@
-"""Writes the tables of docs/settings.md and docs/metrics.md from the code. `--check` only compares."""
+"""Writes the tables of docs/settings.md and docs/metrics.md. `--check` only compares."""
 
 import re
 import sys
@@ -24,7 +24,9 @@ def settings_table(model, wanted=lambda name: True):
     rows = [
         (
             f"`{name}`",
-            "required" if field.is_required() else default_text(field) and f"`{default_text(field)}`",
+            "required"
+            if field.is_required()
+            else default_text(field) and f"`{default_text(field)}`",
             " ".join(field.description.split()),
         )
         for name, field in model.model_fields.items()

@@ -6,7 +6,6 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic.json_schema import models_json_schema
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -14,9 +13,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from authz.control import metrics
 from authz.control.api import admin, keys
-from authz.control.api.common import BODY_MODELS
+from authz.control.api.openapi import DescribedApi
 from authz.control.console.routes import console
-from authz.control.context import Json
 from authz.control.errors import Invalid, Problem, Unavailable
 from authz.control.feed.endpoints import PREFIX as FEED_PREFIX
 from authz.control.http import error_response, json_response, problem_response
@@ -55,19 +53,8 @@ class Application:
         return getattr(scope.get("route"), "path", "other")
 
 
-class _Api(FastAPI):
-    def openapi(self) -> Json:
-        document = super().openapi()
-        _, bodies = models_json_schema(
-            [(model, "validation") for model in BODY_MODELS],
-            ref_template="#/components/schemas/{model}",
-        )
-        document["components"]["schemas"].update(bodies["$defs"])
-        return document
-
-
 def build_api(replica: Replica) -> FastAPI:
-    api = _Api(
+    api = DescribedApi(
         title="keyring-authz",
         version=version("keyring-authz"),
         docs_url=None,  # these pages load scripts from elsewhere

@@ -18,6 +18,7 @@ log = structlog.get_logger()
 
 MAX_BODY_BYTES = 2**20
 MAX_BULK_BODY_BYTES = 16 * 2**20
+MAX_JSON_VALUES = 2_000_000
 
 _OUTAGES = exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError
 _NO_STORE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -48,6 +49,9 @@ async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
 
 
 def parse_json(body: bytes) -> object:
+    # A tiny value takes thirty times its size in memory.
+    if sum(map(body.count, b",[{")) > MAX_JSON_VALUES:
+        raise TooLarge(f"the body is limited to {MAX_JSON_VALUES:,} commas and brackets")
     try:
         return orjson.loads(body.removeprefix(b"\xef\xbb\xbf") or b"{}")
     except orjson.JSONDecodeError as error:

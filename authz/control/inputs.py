@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import ConfigDict, Field, StrictBool, model_validator
 
 from authz.control import values
 from authz.control.access import Role
@@ -16,6 +16,14 @@ MAX_PAGE = 1000
 
 UnusedPeriod = Annotated[float, Field(strict=True, ge=3600, le=MAX_AGE_LIMIT_SECONDS)]
 NumberCursor = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def _one_of(*names: str) -> ConfigDict:
+    """Tells OpenAPI that exactly one of these fields is given."""
+    choices: list[Any] = [
+        {"required": [name], "properties": {name: {"not": {"type": "null"}}}} for name in names
+    ]
+    return ConfigDict(json_schema_extra={"oneOf": choices})
 
 
 class InFeed(Input):
@@ -48,7 +56,7 @@ class Rotation(Input):
 
 
 class BulkRevocation(Input):
-    """Exactly one of `ids`, `keys` and `sha256`."""
+    model_config = _one_of("ids", "keys", "sha256")
 
     ids: Annotated[list[Id], Field(max_length=MAX_BULK)] | None = None
     keys: Annotated[list[values.Plaintext], Field(max_length=MAX_BULK)] | None = None
@@ -64,7 +72,7 @@ class BulkRevocation(Input):
 
 
 class ImportedKey(KeyFields):
-    """Exactly one of `key` and `sha256`."""
+    model_config = _one_of("key", "sha256")
 
     tenant_id: Id
     key: values.Plaintext | None = None

@@ -15,6 +15,7 @@ from pydantic import (
     PlainValidator,
     StrictInt,
     ValidationError,
+    WithJsonSchema,
 )
 
 from authz.control.errors import FieldError, Invalid
@@ -119,7 +120,9 @@ class RateLimit(Input):
 _NoSecrets = AfterValidator(refuse_secrets)
 _Distinct = AfterValidator(lambda items: list(dict.fromkeys(items)))
 
-Id = Annotated[str, AfterValidator(fields.check_id), _NoSecrets]
+_ID_SCHEMA = WithJsonSchema({"type": "string", "pattern": f"^{fields.ID_PATTERN}$"})
+
+Id = Annotated[str, AfterValidator(fields.check_id), _NoSecrets, _ID_SCHEMA]
 SearchText = Annotated[
     str, Field(min_length=1, max_length=MAX_TEXT_LENGTH), AfterValidator(_check_text)
 ]

@@ -9,10 +9,16 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 from urllib.parse import unquote_to_bytes
 
+from authz.core.paths import MAX_SCANNED_BYTES
+
 _SOURCE = re.compile(r"(header|query|cookie):([A-Za-z0-9_.~-]{1,128})")
 _BEARER = re.compile(rb"(?:^|,)[ \t]*bearer[ \t]+", re.IGNORECASE)
 # A comma separates the Cookie headers of an HTTP/1 request.
 _COOKIE = re.compile(rb"(?:^|[;,])[ \t]*+([^;,= \t]*+)[ \t]*+=([^;,]*+)")
+
+
+class TooLongError(Exception):
+    """A query or cookie that is not searched. It may hold a key, so the request cannot pass."""
 
 
 class KeySource(NamedTuple):
@@ -91,6 +97,8 @@ def _bearer_token(value: bytes) -> bytes | None:
 
 def _take_parameter(target: bytes, name: bytes) -> tuple[bytes, bytes]:
     path, _, query = target.partition(b"?")
+    if len(query) > MAX_SCANNED_BYTES:
+        raise TooLongError
     keys, kept = [], []
     for pair in query.split(b"&"):
         pair_name, _, value = pair.partition(b"=")
@@ -102,6 +110,8 @@ def _take_parameter(target: bytes, name: bytes) -> tuple[bytes, bytes]:
 
 
 def _take_cookie(cookies: bytes, name: bytes) -> tuple[bytes, bytes]:
+    if len(cookies) > MAX_SCANNED_BYTES:
+        raise TooLongError
     keys = []
 
     def take(cookie: re.Match[bytes]) -> bytes:

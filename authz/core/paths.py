@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
+# Twice what Envoy takes in all headers by default. Taking megabytes apart would stall other Checks.
+MAX_SCANNED_BYTES = 2**17
+
 # Servers disagree on what these mean, so the upstream could serve another route than we matched.
 _AMBIGUOUS_ESCAPED = re.compile(rb"#|%2f|%(?![0-9a-f]{2})", re.IGNORECASE)
 _AMBIGUOUS_DECODED = re.compile(
@@ -15,7 +18,11 @@ _HOST_PATTERN = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+
 def path_segments(target: bytes) -> list[bytes] | None:
     """The decoded segments of a request's path, or None if it is ambiguous."""
     path = target.partition(b"?")[0]
-    if not path.startswith(b"/") or _AMBIGUOUS_ESCAPED.search(path):
+    if (
+        not path.startswith(b"/")
+        or len(path) > MAX_SCANNED_BYTES
+        or _AMBIGUOUS_ESCAPED.search(path)
+    ):
         return None
     decoded = unquote_to_bytes(path)
     if _AMBIGUOUS_DECODED.search(decoded):

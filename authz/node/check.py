@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
 
+from authz.core.credentials import TooLongError
 from authz.core.decide import Policy, decide
 from authz.core.keys import Env, env_of, lookup_hash
 from authz.core.limits import RateCounters
@@ -106,6 +107,8 @@ def _describe(error: Exception) -> str:
     """Never the error's own text, which could quote a key."""
     if isinstance(error, NotHttpError):
         return "the Check has no HTTP request: use Envoy's HTTP filter, not its network filter"
+    if isinstance(error, TooLongError):
+        return "a query or cookie is too long to search for a key: lower max_request_headers_kb"
     if isinstance(error, DecodeError):
         return "the message is not a CheckRequest"
     trace = error.__traceback__

@@ -60,6 +60,11 @@ def test_a_bad_body_is_refused(plane, content, status):
     assert plane.api.post("/v1/keys", content=content).status_code == status
 
 
+def test_a_body_of_tiny_values_is_refused_unparsed(plane):
+    body = b'{"ids": [' + b"[]," * 1_000_000 + b"0]}"
+    assert plane.api.post("/v1/keys/revoke", content=body).status_code == 413
+
+
 def test_the_size_limit_holds_without_a_content_length(plane):
     assert plane.api.post("/v1/keys", content=iter([b" " * 2**16] * 17)).status_code == 413
 
@@ -116,6 +121,14 @@ def test_no_key_or_token_is_stored_logged_or_echoed(plane, project):
     assert key[:12] in rows
     for secret in (key, token, legacy, plane.admin_token, plane.node_token):
         assert secret[-24:] not in everything
+
+
+def test_openapi_describes_answers_and_errors(plane):
+    paths = plane.call("GET", "/openapi.json")["paths"]
+    responses = paths["/v1/keys/{key_id}/revoke"]["post"]["responses"]
+    assert responses.keys() == {"200", "202", "4XX", "503"}
+    assert "KeyReceipt" in str(responses["202"]["content"])
+    assert list(responses["4XX"]["content"]) == ["application/problem+json"]
 
 
 def test_openapi_describes_bodies_and_every_reference_resolves(plane):

@@ -60,7 +60,7 @@ BAD_CHECKS = {
         "multiple_keys",
     ),
     "huge key": (check_request("k" * 9 * 2**20), 401, "malformed_key"),
-    "huge cookie": (check_request(headers={"cookie": " ;" * 2**19}), 401, "missing_key"),
+    "huge cookie": (check_request(headers={"cookie": " ;" * 2**16}), 401, "missing_key"),
     "many spaces": (check_request(headers={"authorization": ", " * 2**19}), 401, "missing_key"),
     "many headers": (raw(*[("a", b"b")] * 5000), 401, "missing_key"),
 }
@@ -104,3 +104,18 @@ def test_a_bug_denies_and_its_message_is_not_logged(ask, node, monkeypatch):
 def test_a_second_server_cannot_share_the_port(node, server):
     with pytest.raises(UserError, match="grpc_listen"):
         GrpcServer(node.parts.checker, server.address, None)
+
+
+@pytest.mark.parametrize(
+    ("request_", "outcome"),
+    [
+        ({"path": "/a" * 70_000}, (400, "ambiguous_path")),
+        ({"path": "/?" + "a&" * 70_000}, (500, "internal_error")),
+        ({"headers": {"cookie": "a=;" * 50_000}}, (500, "internal_error")),
+        ({"path": "/a" * 30_000 + "?" + "a&" * 30_000}, (200, "public")),
+    ],
+    ids=["path", "query", "cookie", "within the limit"],
+)
+def test_what_is_too_long_to_search_is_denied(make_node, request_, outcome):
+    node = make_node(key_sources="query:key,cookie:key", routes=[{"public": True}])
+    assert node.check(**request_).outcome == outcome

@@ -2,31 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Concatenate, ParamSpec, TypeVar
 
 from fastapi import Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from authz.control import tokens
 from authz.control.access import Caller
-from authz.control.context import Control, Json, Written
+from authz.control.context import Control, Written
 from authz.control.http import MAX_BODY_BYTES, bearer_hash, json_response, parse_json, read_body
-from authz.control.inputs import ImportedKey
 from authz.control.replica import Replica
-from authz.control.values import Input, ModelT, parse, refuse_secrets
-from authz.core.fields import check_id
+from authz.control.values import Input, ModelT, parse
 from authz.runtime.values import parse_duration
 
 MAX_WAIT_SECONDS = 300
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-PathId = Annotated[str, AfterValidator(check_id), AfterValidator(refuse_secrets)]
-
-BODY_MODELS: list[type[BaseModel]] = [ImportedKey]
 
 
 def _seconds(value: object) -> float:
@@ -87,10 +81,3 @@ async def _begin_call(
 
 
 Call = Annotated[ApiCall, Depends(_begin_call)]
-
-
-def takes(model: type[BaseModel]) -> dict[str, Any]:
-    """Describes to OpenAPI a body that `ApiCall.body` reads."""
-    BODY_MODELS.append(model)
-    schema: Json = {"$ref": f"#/components/schemas/{model.__name__}"}
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}

@@ -1,0 +1,1 @@
+"""One module a parser. `fuzz.guided` says what each provides."""
