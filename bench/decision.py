@@ -14,6 +14,7 @@ from authz.core.routes import Route
 from authz.node.app import assemble
 from authz.node.clock import Clock
 from authz.node.settings import NodeSettings
+from authz.runtime.logs import configure_logs
 from bench import datasets
 from bench.report import Result
 from bench.rig import SERVER_CORE, alternate, median_ratio, on_cores
@@ -23,6 +24,7 @@ _CHANGES = 41
 
 
 def run(rig):
+    configure_logs("error")
     large, medium = rig.size.large, rig.size.medium
     with asyncio.Runner() as loop:
         nodes = {

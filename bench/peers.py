@@ -48,9 +48,9 @@ def _serve(rig, command, port, core, **options):
     return process
 
 
-def empty_grpc_server(rig):
+def empty_grpc_server(rig, *options):
     port = free_port()
-    command = [sys.executable, "-m", "bench.empty_server", port]
+    command = [sys.executable, "-m", "bench.empty_server", port, *options]
     return _serve(rig, command, port, SERVER_CORE, cwd=ROOT)
 
 

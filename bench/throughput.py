@@ -6,9 +6,9 @@ from functools import partial
 
 from bench import datasets, load, peers
 from bench.report import Result
-from bench.rig import alternate, cpu_seconds, median_ratio, resident_bytes, settle
+from bench.rig import ALL_CORES, alternate, cpu_seconds, median_ratio, resident_bytes, settle
 
-EMPTY = "Empty grpcio server"
+EMPTY, STOCK = "Empty grpcio server, on our thread pool", "Empty grpcio server, stock"
 ALLOWS, FORGED, LIMITED = "Node, allows", "Node, forged keys", "Node, allows with 2 rate limits"
 
 
@@ -19,6 +19,7 @@ def run(rig):
     plain = rig.node(datasets.control_with(rig, count, datasets.PLAIN))
     limited = rig.node(datasets.control_with(rig, count))
     empty, opa = peers.empty_grpc_server(rig), peers.opa(rig, count)
+    roaming = rig.node(datasets.control_with(rig, count, datasets.PLAIN), *ALL_CORES)
     bare, built_in = peers.envoy_alone(rig), peers.envoy_with_api_keys(rig, count)
     settle(limited)
 
@@ -28,6 +29,8 @@ def run(rig):
     contenders = {
         ALLOWS: through_envoy(plain),
         EMPTY: through_envoy(empty),
+        "Node, allows, free to use the load's core too": through_envoy(roaming),
+        STOCK: through_envoy(peers.empty_grpc_server(rig, "--stock")),
         FORGED: through_envoy(plain, forged, "4xx"),
         LIMITED: through_envoy(limited),
         "OPA, by its REST API": (opa, partial(load.flood_by_post, opa.url, opa.script, seconds)),
@@ -43,7 +46,7 @@ def run(rig):
 
     result = Result()
     result.table(
-        (f"At {count:,} keys", "Per second", "Range", "To empty grpcio", "Core busy", "Memory"),
+        (f"At {count:,} keys", "Per second", "Range", "To empty, our pool", "Core busy", "Memory"),
         *(
             (
                 name,
@@ -57,7 +60,9 @@ def run(rig):
         ),
     )
     for name in (ALLOWS, FORGED, LIMITED):
-        result.at_least(f"{name}, to empty grpcio", ratios[name], 0.85)
+        for baseline, label in ((STOCK, "stock"), (EMPTY, "on our pool")):
+            ratio = median_ratio(rates[name], rates[baseline])
+            result.at_least(f"{name}, to empty grpcio {label}", ratio, 0.85)
 
     def draw(axes):
         names = sorted(medians, key=medians.get, reverse=True)

@@ -29,8 +29,6 @@ from authz.runtime.settings import SettingsSource
 log = structlog.get_logger()
 
 _FIRST_POLL_SECONDS = 2.0
-# How long background work may keep the interpreter from a Check. Python's default is 5 ms.
-_SWITCH_INTERVAL_SECONDS = 0.0005
 
 
 def assemble(settings: NodeSettings, clock: Clock) -> NodeStatus:
@@ -132,7 +130,6 @@ def serve(source: SettingsSource[NodeSettings]) -> None:
     reloader = Reloader(source)
     configure_logs(reloader.settings.log_level)
     threading.excepthook = _exit_with_thread
-    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     node = Node(reloader)
     gc.collect()
     gc.freeze()  # the libraries' objects never die, and walking them would pause Checks

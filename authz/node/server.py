@@ -1,11 +1,10 @@
 """The gRPC listener: Check and health."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from authz.node.check import Checker
+from authz.node.workers import Workers
 from authz.runtime.errors import UserError
 from authz.runtime.values import Address
 
@@ -14,7 +13,7 @@ SERVICE = "envoy.service.auth.v3.Authorization"
 # Well above the most that Envoy takes in headers, so that no client can cause a gRPC error.
 MAX_CHECK_BYTES = 32 * 2**20
 
-_THREADS = 2
+_THREADS = 16  # a call holds one until its message has arrived
 _STOP_GRACE_SECONDS = 5
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second node would silently share the port
@@ -27,7 +26,7 @@ class GrpcServer:
     def __init__(
         self, checker: Checker, listen: Address, credentials: grpc.ServerCredentials | None
     ) -> None:
-        self._server = grpc.server(ThreadPoolExecutor(_THREADS, "check"), options=_OPTIONS)
+        self._server = grpc.server(Workers(_THREADS), options=_OPTIONS)
         self._health = health.HealthServicer()
         self._serving: bool | None = None
         self.set_serving(False)

@@ -49,16 +49,13 @@ class EnvoyRequest:
         is_key: Callable[[bytes], bool],
     ) -> None:
         attributes = self._attributes = pb.CheckRequest.FromString(message).attributes
-        request = attributes.request
-        if not request.HasField("http"):
-            raise NotHttpError
-        http = self._http = request.http
+        http = self._http = attributes.request.http
         self._metadata, self._rules = metadata, rules
-        self.headers: Headers = http.headers or _join_raw_headers(http.header_map)
+        self.headers: Headers = http.headers or _join_raw_headers(attributes.request)
 
         context, is_small = attributes.context_extensions, len(message) < _CACHED_CONTEXT_BYTES
         read_route = _route_from_usual_context if is_small else route_from_context
-        route = read_route(tuple(context.items()))
+        route = read_route(tuple([(name, context[name]) for name in context]))
         if rules.routes is not None and not route.names_its_needs:
             route = route_from_rules(rules.routes, route, http.host, http.method, http.path)
         self.route: Route = route
@@ -92,10 +89,12 @@ class EnvoyRequest:
         return (self.headers.get("content-type") or b"").startswith(b"application/grpc")
 
 
-def _join_raw_headers(header_map: pb.HeaderMap) -> dict[str, bytes]:
+def _join_raw_headers(request: pb.Request) -> dict[str, bytes]:
     """With `encode_raw_headers`, repeats arrive one by one."""
+    if not request.HasField("http"):
+        raise NotHttpError
     values: dict[str, list[bytes]] = {}
-    for header in header_map.headers:
+    for header in request.http.header_map.headers:
         name = header.key.decode("latin-1").lower()
         values.setdefault(name, []).append(header.raw_value or header.value)
     return {name: (b"; " if name == "cookie" else b",").join(all_) for name, all_ in values.items()}
