@@ -33,12 +33,16 @@ def run(rig):
         _IDLE: gateway,
     }
     runs = {
-        name: lambda it=it: load.Paced(rig, it, keys, (RATE, seconds + 0.2)).samples()[RATE // 5 :]
+        name: lambda it=it: load.Paced(
+            rig, load.through(rig, it, keys), RATE, seconds + 0.2
+        ).samples()[RATE // 5 :]
         for name, it in gateways.items()
     }
     before = alternate(min(rig.size.rounds, 3), runs)
 
-    paced = load.Paced(rig, gateway, keys, (RATE, _LONGEST_WALK_SECONDS * count / 1e6 + 10))
+    paced = load.Paced(
+        rig, load.through(rig, gateway, keys), RATE, _LONGEST_WALK_SECONDS * count / 1e6 + 10
+    )
     time.sleep(seconds + 1)
     began, swapped, saved = _walk_again(control, node)
     time.sleep(seconds)  # the old store is freed now
@@ -47,6 +51,7 @@ def run(rig):
 
     samples = {name: [it for run in before[name] + after[name] for it in run] for name in runs}
     samples[_WALKING] = [it for it in timeline if began <= it.sent_at < swapped]
+    assert len(samples[_WALKING]) > 0.97 * RATE * (swapped - began), "the rate was not held"
     samples[_SAVING] = [it for it in timeline if swapped <= it.sent_at < saved]
     assert all(it.status == 200 for group in (timeline, *samples.values()) for it in group)
     times = {name: [it.milliseconds for it in group] for name, group in samples.items()}

@@ -1,11 +1,14 @@
 """Load from h2load and wrk, always to loopback and for a fixed time."""
 
+import os
 import random
 import re
+import struct
 import subprocess
 from typing import NamedTuple
 
 from bench import datasets
+from tests.support.checks import CHECK_METHOD, check_request
 
 
 class Sample(NamedTuple):
@@ -42,29 +45,49 @@ def flood_by_post(url, script, seconds):
     return float(re.search(r"Requests/sec:\s+([\d.]+)", output)[1])
 
 
+def through(rig, gateway, keys):
+    return ["-B", gateway.url, "-i", uri_file(rig, keys)]
+
+
+def direct(rig, node, key, timeout_ms):
+    """One Check, sent as gRPC with a deadline."""
+    message, body = check_request(key, scopes=datasets.SCOPE), rig.path("check")
+    body.write_bytes(struct.pack(">BI", 0, len(message)) + message)
+    headers = ["content-type: application/grpc", "te: trailers", f"grpc-timeout: {timeout_ms}m"]
+    url = f"http://127.0.0.1:{node.grpc_port}{CHECK_METHOD}"
+    return ["-d", body, *(f"-H{header}" for header in headers), url]
+
+
 class Paced:
     """Evenly spaced requests, sent whether or not earlier ones have been answered."""
 
-    def __init__(self, rig, gateway, keys, *phases):
-        """Each phase is a rate and its seconds."""
-        script, self._log = rig.path("timing"), rig.path("latencies")
-        lines, start = [], 0
-        for rate, seconds in phases:
-            lines += [
-                f"{1000 * (start + number / rate):.3f}\t/orders?k={keys[number % len(keys)]}\n"
-                for number in range(int(rate * seconds))
-            ]
-            start += seconds
-        script.write_text("".join(lines))
-        options = ["-B", gateway.url, f"--timing-script-file={script}", f"--log-file={self._log}"]
+    def __init__(self, rig, requests, rate, seconds, in_flight=20_000):
+        """`requests` is from `through` or `direct`."""
+        # h2load's pacer ticks every 10 ms, so its clients start staggered within one tick.
+        clients, self._log = min(round(rate / 100), 20), rig.path("latencies")
+        pacing = [f"-c{clients}", f"--rps={rate / clients}", f"-n{int(rate * seconds)}"]
+        stagger = [f"-r{-(-clients // 10)}", "--rate-period=1ms"]
         self._h2load = subprocess.Popen(
-            ["h2load", "-c1", "-m20000", *options], stdout=subprocess.DEVNULL
+            [
+                "h2load",
+                f"-m{in_flight // clients}",
+                *pacing,
+                *stagger,
+                f"--log-file={self._log}",
+                *requests,
+            ],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"LIBEV_FLAGS": "1"},  # select(), whose timeouts are finer than 1 ms
         )
         rig.cleanup.callback(self.stop)
 
     def stop(self):
         self._h2load.terminate()
         return self.samples()
+
+    def body_bytes(self):
+        return int(re.search(r"\((\d+)\) data", self._h2load.communicate()[0])[1])
 
     def samples(self):
         self._h2load.wait()

@@ -1,13 +1,16 @@
-"""More Checks than a node can answer, and then few again."""
+"""More Checks than a node can answer, and then few again.
+
+They go straight to the node with a deadline, as Envoy sets one: at these rates an Envoy on the
+load's core would be overloaded first.
+"""
 
 from bench import datasets, load, peers
 from bench.report import Result
 from bench.rig import settle
 
-_TIMEOUT_MS = 200
-_CALM_RATE = 1000
-_CALM_MS = 20
-_OVERLOAD = 1.5
+_CALM_RATE, _CALM_MS = 500, 20
+# The deadline in ms, and the most calls in flight. Envoy's circuit breaker allows 1,024.
+_CASES = (1000, 1024), (200, 1024), (50, 1024), (200, 20_000)
 
 
 def run(rig):
@@ -16,31 +19,40 @@ def run(rig):
     settle(node)
     keys = load.shuffled_keys(count)
     capacity = load.flood(peers.gateway_to(rig, node), load.uri_file(rig, keys), seconds)
-    rows = []
-    for timeout_ms in (_TIMEOUT_MS, 20):
-        gateway = peers.gateway_to(rig, node, timeout=f"{timeout_ms / 1000}s")
-        phases = (_OVERLOAD * capacity, 2 * seconds), (_CALM_RATE, seconds)
-        handled = node.metric("authz_checks_total")
-        samples = sorted(load.Paced(rig, gateway, keys, *phases).samples())
-        handled = node.metric("authz_checks_total") - handled
-        calm_from = samples[-_CALM_RATE * seconds].sent_at
-        storm = [it for it in samples if it.sent_at < calm_from]
-        lasted = calm_from - storm[0].sent_at
-        troubled = (it for it in samples if it.status != 200 or it.milliseconds > _CALM_MS)
-        recovery = max((it.sent_at - calm_from for it in troubled), default=0)
-        wasted = handled - sum(it.status == 200 for it in samples)
+    one = load.Paced(rig, load.direct(rig, node, keys[0], 1000), 100, 0.01)
+    answer_bytes, rows = one.body_bytes(), []
+    for deadline_ms, in_flight in _CASES:
+        requests = load.direct(rig, node, keys[0], deadline_ms)
+        allowed = node.metric("authz_checks_total", reason="ok")
+        calm = load.Paced(rig, requests, _CALM_RATE, 3 * seconds + 1)
+        surge = load.Paced(rig, requests, 1.5 * capacity, seconds, in_flight)
+        offered = surge.samples()
+        began, ended = min(offered).sent_at, max(offered).sent_at
+        after = [it for it in calm.samples() if it.sent_at > ended]
+        assert after, "the surge outlasted the calm"
+        allowed = node.metric("authz_checks_total", reason="ok") - allowed
+        # A call that is shed, or passes its deadline, ends with no body.
+        in_surge, in_calm = (it.body_bytes() / answer_bytes for it in (surge, calm))
+        troubled = (it for it in after if it.milliseconds > _CALM_MS)
+        counts = len(offered), in_surge, allowed - in_surge - in_calm
         rows.append(
             (
-                f"{timeout_ms} ms",
-                f"{len(storm) / lasted:,.0f}/s",
-                f"{sum(it.status == 200 for it in storm) / lasted:,.0f}/s",
-                f"{wasted / lasted:,.0f}/s",
-                f"{max(recovery, 0) * 1000:.0f} ms",
+                f"{deadline_ms} ms",
+                f"{in_flight:,}",
+                *(f"{it / (ended - began):,.0f}/s" for it in counts),
+                f"{max((it.sent_at - ended for it in troubled), default=0) * 1000:.0f} ms",
             )
         )
     result = Result()
     result.table(
-        ("Envoy's timeout", "Offered", "Allowed in time", "Decided too late", "Back to normal in"),
+        (
+            "Deadline",
+            "In flight",
+            "Sent",
+            "Allowed in time",
+            "Decided too late",
+            "Back to normal in",
+        ),
         *rows,
     )
     return result

@@ -25,7 +25,7 @@ def run(rig):
     sizes, started = {}, time.monotonic()
     with ThreadPoolExecutor(1) as pool:
         flood = pool.submit(load.flood, steady, load.uri_file(rig, keys), seconds)
-        cancelling = load.Paced(rig, hasty, keys, (300, seconds))
+        cancelling = load.Paced(rig, load.through(rig, hasty, keys), 300, seconds)
         for turn in itertools.takewhile(lambda _: not flood.done(), itertools.count()):
             numbers = range(count + turn * _CHURN, count + (turn + 1) * _CHURN)
             ids = datasets.load(control, numbers, "3 scopes, all different")

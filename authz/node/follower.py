@@ -48,7 +48,7 @@ class Follower:
 
         bounds = settings.max_cached_keys, settings.max_auto_cached_keys
         self.live = LiveStore(settings.tenant_filter, Capacity(*bounds, usage, pacer, clock), pacer)
-        self.client = FeedClient(settings, self._describe_node)
+        self.client = FeedClient(settings, self._describe_node, pacer)
         self.walker = Walker(self.live, self.client, settings, health, pacer, clock)
         self.poller = Poller(self.live, self.client, self.walker, health, clock)
         self.push = Push(self.live, self.client, self.poller.wake, health)

@@ -22,17 +22,20 @@ class Pacer:
         self._resumed_at = 0.0
 
     async def breathe(self) -> None:
-        """End the slice if its time is up. An idle node only lets its other tasks run."""
+        """End the slice if its time is up."""
+        if time.monotonic() - self._resumed_at >= _SLICE_SECONDS:
+            await self.pause()
+
+    async def pause(self) -> None:
+        """End the slice. An idle node only lets its other tasks run."""
         now = time.monotonic()
-        if now - self._resumed_at < _SLICE_SECONDS:
-            return
         if (answered := self._checks_answered()) != self._checks_seen:
             self._checks_seen, self._busy_until = answered, now + _BUSY_SECONDS
         await asyncio.sleep(_PAUSE_SECONDS if now < self._busy_until else 0)
         self._resumed_at = time.monotonic()
 
-    async def batches(self, items: Iterable[T]) -> AsyncIterator[list[T]]:
+    async def batches(self, items: Iterable[T], size: int = _BATCH) -> AsyncIterator[list[T]]:
         iterator = iter(items)
-        while batch := list(islice(iterator, _BATCH)):
+        while batch := list(islice(iterator, size)):
             yield batch
             await self.breathe()

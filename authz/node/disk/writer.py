@@ -26,7 +26,8 @@ _BURST_OVERLAY_SHARE = 32
 _BURST_SECONDS = 30.0
 
 _RETRY_SECONDS = 10.0
-_WRITE_BYTES = 2**20
+_FRAME_KEYS = 256
+_WRITE_BYTES = 2**17
 
 
 class Writer:
@@ -128,8 +129,10 @@ class Writer:
             yield fmt.tenants_frame(tenants)
         written: set[bytes] = set()
         for shard in store.shards:
-            yield fmt.key_frames(shard, store.grants, written)
-            await self._pacer.breathe()
+            async for digests in self._pacer.batches(list(shard), _FRAME_KEYS):
+                # Looked up now, since the grant of a record that has been replaced may be gone.
+                held = {digest: packed for digest in digests if (packed := shard.get(digest))}
+                yield fmt.key_frames(held, store.grants, written)
 
     def _overlay(self, store: Store) -> bytes:
         """Not a coroutine: the content must be that of one version."""

@@ -12,6 +12,7 @@ import orjson
 from authz.feed import pages, requests
 from authz.feed.changes import UnknownChangeError
 from authz.feed.pages import BadAnswerError, Delta, FeedId, SnapshotPage
+from authz.node.pacing import Pacer
 from authz.node.settings import NodeSettings
 from authz.node.store import TenantFilter
 from authz.runtime.errors import SettingsError
@@ -49,20 +50,28 @@ def feed_errors() -> Iterator[None]:
 
 class FeedClient:
     def __init__(
-        self, settings: NodeSettings, describe_node: Callable[[], dict[str, str | float]]
+        self,
+        settings: NodeSettings,
+        describe_node: Callable[[], dict[str, str | float]],
+        pacer: Pacer,
     ) -> None:
         self._settings = settings
         self._feed = FeedId(settings.project_id, settings.env)
         self._token = Secret("node_token", settings.node_token, settings.node_token_file)
         self._describe_node = describe_node
+        self._pacer = pacer
         self._trusted = self._read_ca()
         self._http = self._connect()
 
     async def snapshot(self, tenants: TenantFilter, cursor: str | None) -> SnapshotPage:
         query = {"max_keys": self._settings.page_size} | ({"cursor": cursor} if cursor else {})
         with feed_errors():
+            await self._pacer.pause()
             body = await self._send("GET", requests.SNAPSHOT_PATH, tenants, query)
-            return pages.read_snapshot_page(body, self._feed)
+            await self._pacer.pause()
+            page = pages.read_snapshot_page(body, self._feed)
+            await self._pacer.pause()
+            return page
 
     async def delta(self, tenants: TenantFilter, since: int) -> Delta:
         query = {"since": since, "max_changes": self._settings.page_size}
