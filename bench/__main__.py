@@ -19,6 +19,7 @@ SCENARIOS = (
     "latency",
     "overload",
     "fleet",
+    "console",
     "soak",
 )
 

@@ -30,7 +30,7 @@ def open_database(settings: StorageSettings, *, create: bool) -> tuple[Database,
         from authz.control.db.postgres import PostgresDatabase
     except ImportError:
         raise SettingsError(
-            "database: PostgreSQL needs a driver: pip install 'keyring-authz[postgres]'"
+            "database: PostgreSQL needs a driver: run `pip install '.[postgres]'` in a clone"
         ) from None
     database = PostgresDatabase(
         lambda: _parse(secret.get()), settings.require_quorum, settings.quorum_timeout

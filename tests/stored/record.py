@@ -1,0 +1,74 @@
+"""Records what this version stores, for later ones to open: `python -m tests.stored.record NAME`.
+
+Run it once for each new format. A recorded directory is never changed.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.control import ControlPlane
+from tests.support.node import Node
+from tests.support.postgres import Postgres
+
+_LIMITS = [{"limit": 100, "window_seconds": 60}]
+
+
+def fill(control, scratch):
+    """One of everything, and what the API and a node then say of it."""
+    restricted = {
+        "name": "Zoë's key",
+        "external_id": "old-1",
+        "expires_at": "2999-01-01T00:00:00Z",
+        "rate_limits": _LIMITS,
+        "allowed_cidrs": ["127.0.0.0/8", "::1/128"],
+        "metadata": {"plan": "pro"},
+    }
+    keys = [control.mint(scopes=["read:*"], **restricted), control.mint(), control.mint("globex")]
+    node = Node(
+        scratch, control
+    ).start()  # so the base has the keys above, and the overlay the rest
+    keys += [control.mint(), control.mint("initech")]
+    control.revoke(keys[1]["id"])
+    control.revoke_tenant("globex")
+    control.call("PATCH", f"/v1/keys/{keys[3]['id']}", {"disabled": True})
+    settings = {"project_id": control.project_id, "rate_limits": _LIMITS, "stale_reads": "deny"}
+    control.call("PATCH", "/v1/tenants/initech", settings, wait=True)
+    revoked_token = control.new_token("manager")
+    control.call("POST", f"/v1/tokens/{revoked_token['id']}/revoke")
+    answers = {key["key"]: node.check(key["key"]) for key in keys}
+    node.kill()
+    lists = ("keys", "tenants", "projects", "tokens", "audit")
+    return {
+        **{
+            name: getattr(control, name)
+            for name in ("url", "project_id", "admin_token", "node_token")
+        },
+        "revoked_token": revoked_token["token"],
+        "lists": {name: control.call("GET", f"/v1/{name}")["items"] for name in lists},
+        "answers": {key: [answer.reason, answer.headers] for key, answer in answers.items()},
+    }
+
+
+def record(target, server=None):
+    target.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        with ControlPlane(scratch, server and server.new_database()) as control:
+            (target / "expected.json").write_text(json.dumps(fill(control, scratch), indent=1))
+            control.terminate()
+        if server:
+            shutil.copy(server.back_up(control.database), target / "control.dump")
+        else:
+            shutil.copy(control.database_path, target)
+            shutil.copytree(control.journal_dir, target / "journal")
+            shutil.copytree(scratch / "node-cache", target / "snapshot")
+
+
+if __name__ == "__main__":
+    directory = Path(__file__).with_name(sys.argv[1])
+    record(directory / "sqlite")
+    with Postgres() as postgres:
+        record(directory / "postgresql", postgres)
