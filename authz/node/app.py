@@ -20,6 +20,7 @@ from authz.node.reload import Reloader
 from authz.node.server import GrpcServer
 from authz.node.settings import NodeSettings
 from authz.node.status import NodeStatus
+from authz.node.tasks import JobFailedError, run_until_one_ends
 from authz.node.tls import ServerCertificates
 from authz.node.usage import Usage
 from authz.runtime.errors import UserError
@@ -66,26 +67,19 @@ class Node:
         await follower.load()
         # What was revoked while the node was down should be known before the first answer.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(follower.poller.poll(), _FIRST_POLL_SECONDS)
+            async with asyncio.timeout(_FIRST_POLL_SECONDS):
+                await follower.poller.poll()
         server = self._listen()
         log.info("listening", grpc=str(server.address), metrics=str(probes.address))
 
+        jobs = [
+            *follower.jobs(),
+            self._reloader.run(self._apply, status.health),
+            status.checker.decision_log.run(self._pacer),
+            self._drain_on_signal(server),
+        ]
         try:
-            async with asyncio.TaskGroup() as group:
-                if follower.writer:
-                    group.create_task(follower.writer.run())
-                jobs = [
-                    *follower.jobs(),
-                    self._reloader.run(self._apply, status.health),
-                    status.checker.decision_log.run(self._pacer),
-                ]
-                tasks = [group.create_task(job) for job in jobs]
-                await self._drain(await self._signals.get())
-                await asyncio.to_thread(server.stop)
-                for task in tasks:
-                    task.cancel()
-                if follower.writer:
-                    follower.writer.finish()
+            await run_until_one_ends(jobs)
         finally:
             await asyncio.to_thread(server.stop)
             await status.checker.decision_log.flush(self._pacer)
@@ -111,14 +105,17 @@ class Node:
         self._follower.settings = settings
         self._follower.live.set_filter(settings.tenant_filter)
 
-    async def _drain(self, number: int) -> None:
+    async def _drain_on_signal(self, server: GrpcServer) -> None:
         """Envoy learns only after SIGTERM that the node is going, so keep answering a while."""
+        number = await self._signals.get()
         self._status.draining = True
         self._report_readiness()
         log.info("draining")
         if number == signal.SIGTERM:
             with contextlib.suppress(TimeoutError):  # a second signal cuts it short
-                await asyncio.wait_for(self._signals.get(), self._settings.drain_delay)
+                async with asyncio.timeout(self._settings.drain_delay):
+                    await self._signals.get()
+        await asyncio.to_thread(server.stop)
 
 
 def _exit_with_thread(failure: threading.ExceptHookArgs) -> None:
@@ -135,8 +132,8 @@ def serve(source: SettingsSource[NodeSettings]) -> None:
     gc.freeze()  # the libraries' objects never die, and walking them would pause Checks
     try:
         asyncio.run(node.run())
-    except ExceptionGroup as group:
-        error = group.exceptions[0]
+    except JobFailedError as failure:
+        error = failure.__cause__
         if isinstance(error, UserError):
             log.critical("exiting", error=str(error))
         else:

@@ -76,7 +76,7 @@ class Follower:
             live.swap(loaded.store)
 
     def jobs(self) -> list[Coroutine[Any, Any, None]]:
-        """What runs until it is cancelled. The writer is apart, since it must finish its save."""
+        """What runs until it is cancelled."""
         jobs = [
             self.poller.run(self.settings.poll_interval),
             self.walker.run(),
@@ -84,16 +84,21 @@ class Follower:
             self.reports.run(),
             self._upkeep(),
         ]
+        if self.writer:
+            jobs.append(self.writer.run())
         return [*jobs, self.push.run()] if self.settings.push else jobs
 
     async def sign_off(self) -> None:
-        """Receipts stop waiting for a node that has signed off, so its snapshot must say so."""
+        """Save, report and leave. The snapshot must say so, since receipts stop waiting for it."""
+        if self.writer:
+            await self.writer.flush()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.reports.send(), _FAREWELL_SECONDS)
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self.reports.send()
         # In an outage the node stays in the fleet, and its snapshot stays as good as it was.
         if await self._tell(ACK_PATH):
             self.live.store.signed_off_at = self._clock.monotonic()
-            if self.writer is None or await self.writer.save():
+            if self.writer is None or await self.writer.flush():
                 await self._tell(SIGN_OFF_PATH)
 
     async def _tell(self, path: str) -> bool:

@@ -30,7 +30,8 @@ class Reloader:
         previous = self._content
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), _WATCH_SECONDS)
+                async with asyncio.timeout(_WATCH_SECONDS):
+                    await self._asked.wait()
             # By content, since Kubernetes swaps a link. Seen twice, since an editor may be midway.
             content = self._read_config()
             if self._asked.is_set() or self._content != content == previous:

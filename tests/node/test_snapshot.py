@@ -1,5 +1,6 @@
 """The disk snapshot: what it keeps, and what it refuses."""
 
+import asyncio
 import errno
 import os
 import stat
@@ -12,6 +13,7 @@ import pytest
 from authz.core.keys import mint_key
 from authz.node.disk import format as fmt
 from authz.node.disk.writer import SMALL_OVERLAY
+from authz.node.tasks import run_until_one_ends
 from authz.runtime.files import PrivateDirectory
 
 FORGED = mint_key("kr", "live")
@@ -149,10 +151,18 @@ def test_saves_collapse_and_the_last_is_flushed_at_exit(feed, make_node, cache):
     for _ in range(5):
         feed.mint()
         node.poll()
-    node.follower.writer.finish()
-    node.run(node.follower.writer.run())
+
+    async def until_acknowledged():
+        while node.acked < feed.version:
+            await asyncio.sleep(0)
+
+    node.run(run_until_one_ends([node.follower.writer.run(), until_acknowledged()]))
     assert node.parts.health.events["save", "ok"] == 2
-    assert node.restart().status["keys"] == 5
+    feed.mint()
+    node.poll()
+    feed.tamper = lambda *_: httpx.Response(503)
+    node.run(node.follower.sign_off())
+    assert node.restart().status["keys"] == 6
 
 
 def test_a_restart_never_resets_the_age(feed, make_node, cache):

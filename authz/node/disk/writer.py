@@ -52,23 +52,25 @@ class Writer:
         self._clock = clock
         self._base_written_at = -math.inf
         self._retry_after = -math.inf
-        self._finishing = False
+        self._saving: asyncio.Task[bool] | None = None
         self._wanted = asyncio.Event()
         live.on_change.append(self._wanted.set)
 
     async def run(self) -> None:
         """Changes that come during a save collapse into the next."""
-        is_last = False
-        while not is_last:
+        while True:
             await self._wanted.wait()
             self._wanted.clear()
-            is_last = self._finishing
-            await self.save()
+            # Shielded, since a cancelled save would go on in its thread and race the next.
+            self._saving = asyncio.create_task(self.save())
+            await asyncio.shield(self._saving)
 
-    def finish(self) -> None:
-        """Have `run` save once more and return."""
-        self._finishing, self._retry_after = True, -math.inf
-        self._wanted.set()
+    async def flush(self) -> bool:
+        """Save now, once `run` has been cancelled."""
+        if self._saving:
+            await asyncio.wait([self._saving])
+        self._retry_after = -math.inf
+        return await self.save()
 
     async def save(self) -> bool:
         """False if an older snapshot is left for a restart to find."""

@@ -99,7 +99,11 @@ class FeedClient:
                         raise _refusal(response, await _read_body(response))
                 stream = response.stream = _CappedStream(response, _MAX_EVENT_BYTES)
                 events = httpx_sse.EventSource(response).aiter_sse()
-                while event := await asyncio.wait_for(anext(events, None), silence):
+                while True:
+                    async with asyncio.timeout(silence):
+                        event = await anext(events, None)
+                    if event is None:
+                        return
                     stream.allowance = _MAX_EVENT_BYTES
                     yield event.event
 
@@ -124,7 +128,8 @@ class FeedClient:
             base_url=self._settings.control_url,
             verify=self._settings.control_tls(),
             trust_env=not self._settings.control_is_local,
-            timeout=None,  # httpx times each read, so whole requests are timed here instead
+            # Only a backstop: httpx times each read, so whole requests are timed here.
+            timeout=self._settings.request_timeout + 4 * requests.HEARTBEAT_SECONDS,
             headers={"accept-encoding": "identity", "content-type": "application/json"},
         )
 
