@@ -189,9 +189,11 @@ def freeze_database(system, database, random):
     frozen = random.choice([[database.primary], database.standbys])
     for server in frozen:
         server.signal(signal.SIGSTOP)
-    yield
-    for server in frozen:
-        server.signal(signal.SIGCONT)
+    try:
+        yield
+    finally:  # or it could not be stopped
+        for server in frozen:
+            server.signal(signal.SIGCONT)
 
 
 @fault(_database)

@@ -68,8 +68,6 @@ class Postgres:
         self.close()
 
     def close(self):
-        if (self.data / "postmaster.pid").exists():
-            self.signal(signal.SIGCONT)
         self.stop()
         shutil.rmtree(self.directory)
 
