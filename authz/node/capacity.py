@@ -17,7 +17,7 @@ from authz.node.usage import Usage
 log = structlog.get_logger()
 
 # From docs/performance.md. A walk holds two stores at once.
-_BASE_MIB = 80
+_BASE_MIB = 128
 _BYTES_PER_KEY = 300
 
 _RATE_WINDOW_SECONDS = 60

@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from authz.node.capacity import peak_memory_mib
 from tests.deploy.tools import (
     DEPLOY,
     OVERLAYS,
@@ -14,9 +15,6 @@ from tests.deploy.tools import (
     run,
     tool,
 )
-
-MIB = 2**20
-NODE_BASE_BYTES, BYTES_A_KEY = 80 * MIB, 300
 
 
 def pod_templates(overlay):
@@ -43,9 +41,9 @@ def test_a_nodes_memory_holds_two_full_stores_as_during_a_walk(overlay):
     node = render_overlay(overlay)["StatefulSet", "authz-node"]
     [container] = node["spec"]["template"]["spec"]["containers"]
     env = {it["name"]: it.get("value") for it in container["env"]}
-    peak = NODE_BASE_BYTES + 2 * BYTES_A_KEY * int(env["AUTHZ_MAX_AUTO_CACHED_KEYS"])
+    peak = peak_memory_mib(int(env["AUTHZ_MAX_AUTO_CACHED_KEYS"]))
     for amounts in container["resources"].values():
-        assert peak <= int(amounts["memory"].removesuffix("Mi")) * MIB < 2 * peak
+        assert peak <= int(amounts["memory"].removesuffix("Mi")) < 2 * peak
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
