@@ -23,7 +23,7 @@ def run(rig):
     projects += [(medium, shape) for shape in datasets.SHAPES if shape != standard]
     controls = {project: datasets.control_with(rig, *project) for project in projects}
     runs = {name: lambda it=control: _start(rig, it) for name, control in controls.items()}
-    starts = alternate(min(rig.size.rounds, 2), runs)
+    starts = alternate(min(rig.size.rounds, 5), runs)
     median = {
         project: Start(*map(statistics.median, zip(*results, strict=True)))
         for project, results in starts.items()

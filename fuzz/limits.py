@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import structlog
 
 from authz.cli import leaks
 from authz.cli.keyfiles import source
@@ -202,5 +203,6 @@ def passes(name, trial, expected, cap_seconds, cap_mib):
 
 
 if __name__ == "__main__":
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     wanted = [trial for trial in TRIALS if trial.name.startswith(tuple(sys.argv[1:]) or "")]
     sys.exit(sum(not passes(*trial) for trial in wanted) > 0)
