@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.control.helpers import Project
+from tests.support.postgres import Postgres
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -17,3 +20,15 @@ settings.load_profile("seeded")
 def _no_outside_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("AUTHZ_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def project(plane):
+    """A new project, on the `plane` that the suite provides."""
+    return Project(plane)

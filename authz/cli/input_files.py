@@ -12,10 +12,8 @@ _CHUNK_BYTES = 2**20
 
 def read_bytes(source: Path, max_bytes: int) -> bytearray:
     """`-` is standard input."""
-    content, too_large = (
-        bytearray(),
-        UserError(f"a file is limited to {max_bytes // 2**20:,} MiB. Split it"),
-    )
+    too_large = UserError(f"a file is limited to {max_bytes // 2**20:,} MiB. Split it")
+    content = bytearray()
     try:
         with sys.stdin.buffer if str(source) == "-" else source.open("rb") as file:
             if os.fstat(file.fileno()).st_size > max_bytes:

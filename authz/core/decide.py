@@ -77,7 +77,7 @@ def decide(
     if digest in policy.deny_hashes:
         return Verdict(Reason.REVOKED, record)
     if record is None:
-        is_current = age <= policy.ages.max_staleness and polled_at > store.signed_off_at
+        is_current = policy.ages.is_fresh(age) and polled_at > store.signed_off_at
         return Verdict(_reason_for_miss(request, key, store, policy, age, is_current))
 
     _, tenant_id, state, epoch, ends_at, grant, _ = record

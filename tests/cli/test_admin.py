@@ -17,11 +17,6 @@ def plane(tmp_path_factory):
 
 
 @pytest.fixture
-def project(plane):
-    return Project(plane)
-
-
-@pytest.fixture
 def authz(plane, project):
     """Runs a command as the project's manager, who need not name the project."""
     manager = plane.cli_env | {"AUTHZ_TOKEN": project.token("manager")["token"]}

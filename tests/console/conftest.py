@@ -3,15 +3,7 @@
 import pytest
 
 from tests.console.helpers import Operator
-from tests.control.helpers import Project
 from tests.support.control import ControlPlane
-from tests.support.postgres import Postgres
-
-
-@pytest.fixture(scope="package")
-def postgres():
-    with Postgres() as server:
-        yield server
 
 
 @pytest.fixture(scope="package", params=["sqlite", "postgresql"])
@@ -21,11 +13,6 @@ def plane(request, tmp_path_factory):
         database = request.getfixturevalue("postgres").new_database()
     with ControlPlane(tmp_path_factory.mktemp("plane"), database, log_level="debug") as shared:
         yield shared
-
-
-@pytest.fixture
-def project(plane):
-    return Project(plane)
 
 
 @pytest.fixture

@@ -8,15 +8,7 @@ import pytest
 from authz.control.bootstrap import initialise
 from authz.control.context import Control
 from authz.control.settings import InitSettings
-from tests.control.helpers import Project
 from tests.support.control import ControlPlane
-from tests.support.postgres import Postgres
-
-
-@pytest.fixture(scope="package")
-def postgres():
-    with Postgres() as server:
-        yield server
 
 
 @pytest.fixture(scope="package", params=["sqlite", "postgresql"])
@@ -30,11 +22,6 @@ def new_database(request, tmp_path_factory):
 def plane(new_database, tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("plane"), new_database()) as shared:
         yield shared
-
-
-@pytest.fixture
-def project(plane):
-    return Project(plane)
 
 
 class Clock:
