@@ -10,7 +10,7 @@ import pytest
 from authz.control.log.records import BULK
 from tests.control.helpers import Project, hash_of, names, records
 from tests.support.control import ControlPlane
-from tests.support.processes import flags, run_authz, wait_for
+from tests.support.processes import flags, run_authz
 
 
 class Backups:
@@ -151,7 +151,6 @@ def test_a_restore_revives_no_key_tenant_or_token(project, backups, while_it):
     for token in (old_token, new_token):
         project.call("POST", f"/v1/tokens/{token['id']}/revoke")
     running = project.node("running").walk()
-    wait_for(lambda: is_journaled(plane, new_by_epoch) and is_journaled(plane, new_tenants))
 
     if while_it == "is stopped":
         plane.kill()
@@ -202,6 +201,20 @@ def test_a_restore_undoes_no_part_of_a_bulk_revocation(project, backups):
     assert after.keys() == before.keys()
     for key_id in (ids[0], minted["id"]):
         assert after[key_id] == before[key_id]
+
+
+@pytest.mark.parametrize("count", [2, BULK])
+def test_an_import_revives_no_key_of_a_tenant_that_was_revoked_just_before_a_restore(
+    project, backups, count
+):
+    backups.take()
+    project.import_keys(imported := records(count))
+    project.revoke_tenant("acme")
+    project.plane.kill()
+    backups.restore()
+    project.plane.start()
+    again = project.import_keys(imported)
+    assert (again["imported"], again["revoked"]) == (0, count)
 
 
 @pytest.mark.parametrize("by", ["id", "plaintext"])

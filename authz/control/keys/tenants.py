@@ -16,6 +16,7 @@ from authz.control.db.database import starts_with, to_json
 from authz.control.db.statement import Query, Row, fetch
 from authz.control.db.tables import keys, plans, tenants
 from authz.control.keys.plans import require_plan
+from authz.control.log import mirroring
 from authz.control.log.storage import Feed, Storage
 from authz.control.log.writing import Written, feed_write
 from authz.control.usage import readings
@@ -93,6 +94,8 @@ def revoke_tenant(
         epoch = write.revoke_tenant(
             _existing(write.connection.execute(_select(feed, tenant_id)).first())
         )
+    # Only now, so that the nodes do not wait for it.
+    mirroring.copy_dead_keys(storage, feed, tenant_id)
     elsewhere = other_env_with_keys(storage, caller, tenant_id, where)
     revoked = RevokedTenant(
         tenant_id=tenant_id, env=feed.env, epoch=epoch, still_has_keys_in=elsewhere

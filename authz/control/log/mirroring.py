@@ -7,12 +7,14 @@ import sqlalchemy as sa
 
 from authz.control.db import key_rows
 from authz.control.db.database import SLICE, slices
-from authz.control.db.statement import fetch
+from authz.control.db.statement import Query, Row, fetch
 from authz.control.db.tables import IS_JOURNALED, changes, keys, tenants
 from authz.control.log import records
 from authz.control.log.entries import Entry
 from authz.control.log.feed_write import HEAD, logged_versions
 from authz.control.log.storage import Feed, Storage
+
+_IS_NO_MERE_IMPORT = keys.c.stamps.is_not(None) | key_rows.IS_REVOKED
 
 
 def mirror(storage: Storage, feed: Feed) -> None:
@@ -40,6 +42,13 @@ def mirror(storage: Storage, feed: Feed) -> None:
         keep([], head)
 
 
+def copy_dead_keys(storage: Storage, feed: Feed, tenant_id: str) -> None:
+    """A restore may lose a revoked tenant's keys, and an import must not then bring them back."""
+    with storage.db.read() as connection:
+        for entries in _dead_keys(connection, feed, tenant_id):
+            storage.journal.add(entries)
+
+
 def _head(connection: sa.Connection, feed: Feed) -> int:
     return int(HEAD.scalar(connection, feed=feed.id))
 
@@ -61,10 +70,7 @@ def _since(connection: sa.Connection, feed: Feed, after: int, head: int) -> Iter
         )
         revoked = {it["tenant_id"] for it in log if it["kind"] == "tenant" and it["is_revocation"]}
         for tenant_id in revoked:
-            # A restore may lose these keys, and an import must not then bring them back.
-            yield from _keys(
-                connection, feed, (keys.c.tenant_id == tenant_id) & key_rows.IS_REVOKED
-            )
+            yield from _dead_keys(connection, feed, tenant_id)
         after = log[-1]["version"]
 
 
@@ -74,14 +80,23 @@ def _all(connection: sa.Connection, feed: Feed) -> Iterator[list[Entry]]:
     ids = connection.scalars(sa.select(tenants.c.id).where(tenants.c.feed_id == feed.id, changed))
     for some in slices(ids.all()):
         yield records.tenant_entries(connection, feed, some, records.origin_of(connection))
-    yield from _keys(connection, feed, keys.c.stamps.is_not(None) | key_rows.IS_REVOKED)
-
-
-def _keys(
-    connection: sa.Connection, feed: Feed, condition: sa.ColumnElement[bool]
-) -> Iterator[list[Entry]]:
-    query = key_rows.KEYS.where(keys.c.feed_id == feed.id, condition).order_by(keys.c.seq)
-    after, origin = 0, records.origin_of(connection)
-    while rows := fetch(connection, query.where(keys.c.seq > after).limit(SLICE)):
+    origin, query = records.origin_of(connection), key_rows.KEYS.where(_IS_NO_MERE_IMPORT)
+    for rows in _pages(connection, feed, query):
         yield records.key_entries(feed, rows, origin)
+
+
+def _dead_keys(connection: sa.Connection, feed: Feed, tenant_id: str) -> Iterator[list[Entry]]:
+    query = key_rows.BRIEF.where(keys.c.tenant_id == tenant_id, key_rows.IS_REVOKED)
+    for rows in _pages(connection, feed, query):
+        if len(rows) >= records.BULK:
+            yield [records.bulk_entry(feed, records.revocations_of(rows).values())]
+        else:
+            whole = key_rows.by_hash(connection, feed.id, [row.hash for row in rows])
+            yield records.key_entries(feed, whole.values(), records.origin_of(connection))
+
+
+def _pages(connection: sa.Connection, feed: Feed, query: Query) -> Iterator[list[Row]]:
+    query, after = query.where(keys.c.feed_id == feed.id).order_by(keys.c.seq).limit(SLICE), 0
+    while rows := fetch(connection, query.where(keys.c.seq > after)):
+        yield rows
         after = rows[-1].seq

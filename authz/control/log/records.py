@@ -96,16 +96,20 @@ def key_entries(feed: Feed, rows: Iterable[Row], origin: str) -> list[Entry]:
 def revocations(
     connection: sa.Connection, feed: Feed, hashes: Collection[bytes]
 ) -> dict[bytes, Revocation]:
+    return revocations_of(key_rows.by_hash(connection, feed.id, hashes, brief=True).values())
+
+
+def revocations_of(rows: Iterable[Row]) -> dict[bytes, Revocation]:
     return {
-        key_hash: (key_hash.hex(), row.id, row.tenant_id, revoked_at)
-        for key_hash, row in key_rows.by_hash(connection, feed.id, hashes, brief=True).items()
+        row.hash: (row.hash.hex(), row.id, row.tenant_id, revoked_at)
+        for row in rows
         if (revoked_at := key_rows.revoked_at(row))
     }
 
 
-def _bulk_entry(feed: Feed, revoked: list[Revocation]) -> Entry:
-    name = sha256(orjson.dumps(revoked)).hexdigest()
-    return Entry("bulk_revocation", feed.name, name, {"keys": revoked})
+def bulk_entry(feed: Feed, revoked: Iterable[Revocation]) -> Entry:
+    name = sha256(orjson.dumps(listed := list(revoked))).hexdigest()
+    return Entry("bulk_revocation", feed.name, name, {"keys": listed})
 
 
 def tenant_entries(
@@ -175,7 +179,7 @@ def outcomes(
     origin, entries = origin_of(connection), []
     revoked = [it["hash"] for it in journaled if it["kind"] == "key" and it["is_revocation"]]
     if len(revoked) >= BULK:
-        entries.append(_bulk_entry(feed, list(read_revocations(revoked))))
+        entries.append(bulk_entry(feed, read_revocations(revoked)))
         journaled = [it for it in journaled if not (it["kind"] == "key" and it["is_revocation"])]
     if hashes := {change["hash"] for change in journaled if change["kind"] == "key"}:
         entries += key_entries(feed, read_keys(hashes).values(), origin)

@@ -65,7 +65,7 @@ def _publish(
     name, began = write.feed.name, write.began_at_version
     start, end = storage.own_runs.get(name, (began, began))
     start = start if end == began else began
-    # A tenant's revocation leaves the hashes of its keys to be copied in the background.
+    # The hashes of a revoked tenant's keys are copied later, by the mirror if the caller fails to.
     is_whole = not any(entry.kind == "tenant_revocation" for entry in entries)
     if entries:
         has_no_gap = is_whole and start <= storage.journal.position(name).copied <= began
