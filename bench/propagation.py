@@ -19,6 +19,7 @@ from tests.support.checks import CHECK_METHOD, check_request
 from tests.support.relay import Relay
 
 _POLL_INTERVAL = 5
+_SAMPLES_FOR_P99 = 300
 
 
 def run(rig):
@@ -59,14 +60,7 @@ def run(rig):
     result = Result()
     result.table(
         ("Revoke call to a node's first refusal", "Samples", "p50", "p99", "Slowest"),
-        *(
-            (
-                name,
-                len(values),
-                *(f"{percentile(values, p) * 1000:,.0f} ms" for p in (0.5, 0.99, 1)),
-            )
-            for name, values in times.items()
-        ),
+        *((name, len(values), *_summary(values)) for name, values in times.items()),
     )
     idle_p99 = percentile(times["Idle"], 0.99)
     result.at_most("With push, p99", idle_p99 * 1000, 100, " ms")
@@ -78,6 +72,11 @@ def run(rig):
     result.at_most("Revoked by id, slowest", max(by_id), 30, " s")
     result.at_most("During an import, p99", percentile(during_import, 0.99), 2, " s")
     return result
+
+
+def _summary(values):
+    median, p99, slowest = (f"{percentile(values, p) * 1000:,.0f} ms" for p in (0.5, 0.99, 1))
+    return median, p99 if len(values) >= _SAMPLES_FOR_P99 else "", slowest
 
 
 def _revoke_ids(control, ids):
