@@ -21,7 +21,7 @@ class Changes(NamedTuple):
 
 class Database:
     def __init__(self, version, replica_names):
-        self.lineage = self.run = self.departures = 0
+        self.run = self.departures = 0
         self.version, self.log = version, {version}
         self.rows = {key: {"state": "active"} for key in KEYS}
         self.logged_at = dict.fromkeys(KEYS, version)
@@ -30,7 +30,7 @@ class Database:
 
     @property
     def incarnation(self):
-        return f"{self.lineage}/{self.run}"
+        return str(self.run)
 
     @property
     def journals(self):
@@ -117,17 +117,18 @@ class Replica:
         for sighting, lease, asked_at in renewals:
             lease.renewed(asked_at, self._record(sighting, asked_at))
 
+    @property
+    def is_recovering(self):
+        return bool(self.world.db.journals.awaited)
+
     def changes(self, since):
         """None for a version that the log does not have."""
         db = self.world.db
         self.check_in_if_needed()
-        if since not in db.log:
-            if db.version <= since:
-                db.append(self.clock(), above=since + SECOND)
-            self._note_loss()
-            self.check_in_if_needed()
+        if since not in db.log and db.version <= since:
+            db.append(self.clock(), above=since + SECOND)
         states = {key: db.rows[key]["state"] for key in KEYS if db.logged_at[key] > since}
-        if db.journals.is_recovering:
+        if self.is_recovering:
             news = [key for key in states if db.rows[key]["stamps"]["state"] > since]
             return Changes(db.version, {key: states[key] for key in news}, True)
         return Changes(db.version, states, False) if since in db.log else None
@@ -136,7 +137,7 @@ class Replica:
         db = self.world.db
         self.check_in_if_needed()
         states = {key: db.rows[key]["state"] for key in KEYS}
-        return None if db.journals.is_recovering else Changes(db.version, states, False)
+        return None if self.is_recovering else Changes(db.version, states, False)
 
     def check_in_if_needed(self):
         db = self.world.db
@@ -185,14 +186,9 @@ class Replica:
         if self.witnesses <= db.log:
             return
         db.append(self.clock(), above=max(microseconds(self.clock()), *self.witnesses) + SECOND)
-        self._note_loss()
         db.checked_on[self.name] = None
         for key, record in self.journal_keys.items():
             if lost := lost_columns(db.rows[key], record):
                 db.rows[key] = db.rows[key] | lost
                 db.append(self.clock(), key)
         self.witnesses = {db.version}
-
-    def _note_loss(self):
-        db = self.world.db
-        db.checked_on.update((row.id, None) for row in db.journals.awaited)

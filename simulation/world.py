@@ -291,9 +291,9 @@ def back_up(world, machine, replica):
 
 def restore(world, machine, replica):
     if world.restores:
-        lineage, run = world.db.lineage, world.db.run
+        run = world.db.run
         world.db = world.backup.backup()
-        world.db.lineage, world.db.run = lineage + 1, run
+        world.db.run = run + 1
         world.standby = world.db.backup()
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.control.helpers import Project, in_background
+from tests.control.test_restore import forget_awaited_replicas
 from tests.support.control import ControlPlane
 from tests.support.postgres import Postgres, url_of
 from tests.support.processes import wait_for
@@ -95,6 +96,7 @@ def test_every_acknowledged_revocation_survives_a_promotion(cluster, tmp_path):
         assert max((east, west), key=lambda server: int(server.sql(received) or 0)) is west
         west.promote()
         plane.start()
+        forget_awaited_replicas(plane)
         node = project.node().walk()
         assert [node.state_of(key) for key in keys] == ["revoked"] * 10
         assert node.version >= receipts[-1]["version"]

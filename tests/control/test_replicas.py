@@ -9,6 +9,7 @@ from tests.control.helpers import Project, in_background, names
 from tests.control.test_restore import forget_awaited_replicas, is_journaled
 from tests.support.control import ControlPlane
 from tests.support.node import Node
+from tests.support.postgres import Postgres
 from tests.support.processes import run_authz, wait_for
 from tests.support.relay import Relay
 
@@ -181,3 +182,39 @@ def test_a_node_keeps_what_only_an_awaited_journal_has_whatever_else_changes(
     assert [it.reason for it in answers] == ["disabled", "disabled", "ok", "ok"]
     assert answers[2].headers["x-authz-metadata"] == '{"a":2}'
     assert (rotation.status_code, rotation.json().get("reason")) == (503, "recovering")
+
+
+def test_a_restore_of_the_servers_files_gives_a_new_node_no_revoked_key(tmp_path, cleanup):
+    server = cleanup.enter_context(Postgres())
+    writer = cleanup.enter_context(ControlPlane(tmp_path / "a", server.new_database()))
+    other = cleanup.enter_context(ControlPlane(tmp_path / "b", replica_of=writer))
+    here, there = Project.first(writer), Project.first(other)
+    key = here.mint()
+    other.kill()
+    backup = server.back_up_files()
+    assert here.revoke(key, wait=True)["confirmed"]
+    writer.kill()
+    server.restore_files(backup)
+    other.start()
+    answer = there.node("new").get("snapshot")
+    assert (answer.status_code, answer.json().get("reason")) == (503, "recovering")
+    writer.start()
+    assert there.node("new").walk().state_of(key) == "revoked"
+
+
+def test_a_key_that_is_minted_after_a_restore_outlives_its_tenants_lost_revocation(
+    postgres, here, there
+):
+    here.mint()
+    # Versions then stand still while the clock catches up, as they do within one second.
+    ahead = here.node().walk().version + 3_600_000_000
+    assert here.node().get("delta", since=ahead).status_code == 410
+    there.plane.kill()
+    dump = postgres.back_up(here.plane.database)
+    here.revoke_tenant("acme")
+    here.plane.kill()
+    postgres.restore(here.plane.database, dump)
+    there.plane.start()
+    later = there.mint()
+    here.plane.start()
+    assert [it["id"] for it in there.list("keys", state="active")] == [later["id"]]

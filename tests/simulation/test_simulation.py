@@ -66,7 +66,7 @@ def await_no_journal(patch):
 
 
 def serve_a_restored_feed_at_once(patch):
-    patch(replicas.Journals, "is_recovering", False)
+    patch(control.Replica, "is_recovering", False)
 
 
 def start_a_lease_on_a_provisional_answer(patch):

@@ -57,13 +57,7 @@ class Postgres:
         else:
             options = "-U authz -A trust -N -E UTF8 --wal-segsize=1"
             self.run("initdb", "-D", self.data, *options.split())
-        with (self.data / "postgresql.conf").open("a") as config:
-            config.write(
-                f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
-                "unix_socket_directories = ''\nshared_buffers = 32MB\n"
-                "wal_retrieve_retry_interval = 100ms\nwal_keep_size = 128MB\n"
-                f"fsync = {self.fsync}\n"
-            )
+        self._write_config()
 
     def __enter__(self):
         return self.start()
@@ -76,16 +70,18 @@ class Postgres:
         shutil.rmtree(self.directory)
 
     def run(self, program, *arguments):
+        return self._run_on_bytes(program, *arguments).decode()
+
+    def _run_on_bytes(self, program, *arguments):
         done = subprocess.run(
             [self._binaries / program, *map(str, arguments)],
             cwd=self.directory,
             env={"LC_ALL": "C", "PGHOST": "127.0.0.1", "PGPORT": str(self.port), "PGUSER": "authz"},
             capture_output=True,
-            text=True,
             timeout=120,
             **self._user,
         )
-        assert done.returncode == 0, f"{program}: {done.stdout}{done.stderr}"
+        assert done.returncode == 0, f"{program}: {done.stdout[-4000:]}{done.stderr}"
         return done.stdout
 
     def start(self):
@@ -152,3 +148,25 @@ class Postgres:
         self.run("pg_restore", "--dbname", f"{name}_restored", dump)
         self.sql(f"DROP DATABASE {name} WITH (FORCE)")
         self.sql(f"ALTER DATABASE {name}_restored RENAME TO {name}")
+
+    def back_up_files(self):
+        """A physical backup, such as a managed service takes. Any server can restore it."""
+        return self._run_on_bytes("pg_basebackup", "-D", "-", "-Ft", "-Xfetch", "-c", "fast")
+
+    def restore_files(self, backup):
+        """To its clients, this looks just like a restart."""
+        self.stop()
+        shutil.rmtree(self.data)
+        unpack = ["sh", "-c", "mkdir -m 700 data && tar -xC data"]
+        subprocess.run(unpack, input=backup, cwd=self.directory, check=True, **self._user)
+        self._write_config()
+        self.start()
+
+    def _write_config(self):
+        with (self.data / "postgresql.conf").open("a") as config:
+            config.write(
+                f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
+                "unix_socket_directories = ''\nshared_buffers = 32MB\n"
+                "wal_retrieve_retry_interval = 100ms\nwal_keep_size = 128MB\n"
+                f"fsync = {self.fsync}\n"
+            )

@@ -54,7 +54,7 @@ def webhooks_due(storage: Storage) -> list[str]:
 
 def _is_settled(storage: Storage, connection: sa.Connection) -> bool:
     journals = replicas.read(storage, connection)
-    return journals.has_checked_in(storage.journal.id) and not journals.is_recovering
+    return journals.has_checked_in(storage.journal.id) and not journals.awaited
 
 
 def claim(storage: Storage, webhook_id: str, seconds: float) -> Claim | None:

@@ -128,10 +128,10 @@ def rotate(
     quota_used = found.quota and fields.views(storage, [found])[0].quota_used
     with feed_write(storage, feed_of(found), caller) as write:
         old = reread(write, key_id)
-        if replicas.read(storage, write.connection).is_recovering:
+        if replicas.read(storage, write.connection).awaited:
             raise Recovering(
-                "the database was restored, and a journal is awaited that may have restrictions "
-                "which the new key should inherit. Send this again, or see `authz replicas`"
+                "a replica's journal is awaited that may have restrictions which the new key "
+                "should inherit. Send this again, or see `authz replicas`"
             )
         if minted := _repeat(write, attempt, asked):
             # The old key is logged again too, so that the receipt covers the whole rotation.

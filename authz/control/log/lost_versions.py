@@ -25,7 +25,7 @@ def meet(storage: Storage, feed: Feed, version: int) -> None:
         journals = replicas.read(storage, connection)
     if version > max(head, microseconds(storage.clock() + MAX_CLOCK_LEAD_SECONDS)):
         raise Invalid.field("since", "this version is over a day ahead of the server's clock")
-    may_hide_a_loss = journals.awaited or (len(journals.known) > 1 and not journals.incarnation)
+    may_hide_a_loss = len(journals.known) > 1 and not journals.incarnation
     if below not in (None, version) and (version > head or may_hide_a_loss):
         with feed_write(storage, feed, Actor("feed"), upkeep=True) as write:
             if write.version <= version:

@@ -95,9 +95,9 @@ class Recovery:
             journals = self._journals()
             if journals.awaited:
                 self._whole = None
-            if journals.is_recovering and not journals.has_checked_in(storage.journal.id):
-                for feed in storage.feeds():
-                    replay.step_past_the_lost_history(storage, feed)
+                if not journals.has_checked_in(storage.journal.id):
+                    for feed in storage.feeds():
+                        replay.step_past_the_lost_history(storage, feed)
             if self._is_due(journals):
                 replicas.check_in(storage, incarnation)
                 self._checked_in_at, journals = storage.clock.monotonic(), self._journals()

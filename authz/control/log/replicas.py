@@ -29,22 +29,18 @@ class Journals(NamedTuple):
 
     @property
     def awaited(self) -> list[Row]:
-        """While there is one, no receipt is confirmed."""
+        """While there is one, no receipt is confirmed and no node gets a new lease.
+
+        That holds after a mere restart too, since a restore of the server's files looks the same.
+        """
         return [row for row in self.known if row.checked_on != self.incarnation]
 
     def has_checked_in(self, journal_id: str) -> bool:
         return any((row.id, row.checked_on) == (journal_id, self.incarnation) for row in self.known)
 
-    @property
-    def is_recovering(self) -> bool:
-        """The database is known to have gone back, and a journal may have what it lost."""
-        lineage = lineage_of(self.incarnation)
-        return any(
-            row.checked_on is None or lineage_of(row.checked_on) != lineage for row in self.known
-        )
-
 
 def lineage_of(incarnation: str) -> str:
+    """The part that a restart or a failover leaves alone."""
     return incarnation.partition("/")[0]
 
 
@@ -53,11 +49,10 @@ def read(storage: Storage, connection: sa.Connection) -> Journals:
 
 
 def note_loss(storage: Storage, connection: sa.Connection) -> None:
-    """A version that once was in the log is not, which a mere restart would not have caused."""
+    """A version that once was in the log is not. SQLite has no other sign of a restore."""
     update = replicas.update().values(checked_on=None)
-    if incarnation := storage.db.incarnation(connection):
-        unchecked = replicas.c.checked_on != incarnation
-        update = update.where(unchecked | (replicas.c.id == storage.journal.id))
+    if storage.db.incarnation(connection):
+        update = update.where(replicas.c.id == storage.journal.id)
     connection.execute(update)
 
 

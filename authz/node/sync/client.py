@@ -32,7 +32,7 @@ CAUSES = (
     "recovering",
 )
 
-RECOVERING = "the database was restored, and a journal is awaited: see `authz replicas`"
+RECOVERING = "a journal is awaited after a database restart or restore: see `authz replicas`"
 
 _MAX_EVENT_BYTES = 2**16
 

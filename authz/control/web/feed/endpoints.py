@@ -128,8 +128,8 @@ class FeedEndpoints:
         head, query = await self._enter(request, SnapshotQuery)
         if head.is_recovering:
             raise Recovering(
-                "the database was restored, and a journal is awaited that may hold changes it has "
-                "lost. Start that replica, or forget it: see `authz replicas`"
+                "the database was restarted or restored, and a journal is awaited that may hold "
+                "changes it has lost. Start that replica, or forget it: see `authz replicas`"
             )
         page = await self._walks.page(head, query, GROUPS_HEADER in request.headers)
         return self._page(head.feed, page)

@@ -69,7 +69,7 @@ class Heads:
                 # The journals first: once none is awaited, a version has all that they put back.
                 journals = replicas.read(storage, connection)
                 rows = _HEADS.rows(connection, projects=list(projects))
-            state = journals.incarnation, journals.is_recovering
+            state = journals.incarnation, bool(journals.awaited)
             heads = [Head(Feed(*row[:3]), row.version, row.departures, *state) for row in rows]
             if not journals.has_checked_in(storage.journal.id):
                 self._recovery.check_in()
