@@ -29,11 +29,23 @@ class Database:
     def back_up(self):
         self.backup_started = time.monotonic()
         self._backup = self.primary.back_up(self._primary_url).read_bytes()
+        self._files = self.primary.back_up_files()
 
     def restore(self):
         dump = self.primary.directory / "restore.dump"
         dump.write_bytes(self._backup)
         self.primary.restore(self._primary_url, dump)
+
+    def restore_files(self):
+        """The standbys are of the lost history, so new ones take their places."""
+        old, self.standbys = self.standbys, []
+        for server in (self.primary, *old):
+            server.stop()
+            self._on_retire(server.directory)
+        self.primary.restore_files(self._files)
+        for server in old:
+            server.close()
+            self._add_standby(server.port)
 
     def fail_over(self):
         """As the database guide says, once the primary is dead. A new standby takes its place."""
@@ -48,6 +60,11 @@ class Database:
         ahead.promote()
         behind.follow(ahead, "standby")
         self._add_standby(dead.port)
+
+    def instances_that_reported(self, since, until):
+        """Those whose usage is in up to a time between these."""
+        query = f"SELECT instance_id FROM reporters WHERE until BETWEEN {since} AND {until}"
+        return set(self.primary.sql(query, _NAME).split())
 
     @property
     def _primary_url(self):

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
-RESTORES = ("restore_database", "restore_without_a_journal")
+RESTORES = ("restore_database", "restore_database_files", "restore_without_a_journal")
 WRONG_STARTS = ("restart_node_at_wrong_time", "restart_replica_at_wrong_time")
 
 

@@ -36,12 +36,14 @@ class Meter:
         if key is None:
             return
         time.sleep(_MARGIN_SECONDS)
-        replica, until = self._system.replicas[1], time.monotonic()
+        system, until = self._system, time.monotonic()
+        ended_at, running = time.time(), {it.note_instance() for it in system.nodes if it.running}
+        # Not `complete`, which one forgotten node would hold back for many rounds.
         while time.monotonic() < until + _SETTLING_SECONDS:
-            if self._ask(replica, key, until - 0.001, until)["complete"]:
-                self._read(replica, key, until, is_final=True)
+            time.sleep(0.4)
+            if running <= system.database.instances_that_reported(ended_at, time.time() + 1):
+                self._read(system.replicas[1], key, until, is_final=True)
                 return
-            time.sleep(0.2)
 
     def keep_reading(self, random, stop):
         while not stop.wait(0.3):

@@ -93,6 +93,12 @@ def restore_database(system, database, random):
     yield
 
 
+@fault(_database)
+def restore_database_files(system, database, random):
+    database.restore_files()
+    yield
+
+
 @fault(lambda system: [(system.database, *system.replicas, system.nodes[2])], (2, 5))
 def restore_without_a_journal(system, database, random):
     """The only replica that knows of the latest writes is down, and the other serves."""
@@ -101,6 +107,6 @@ def restore_without_a_journal(system, database, random):
     with long_lease(system.nodes[2]):
         time.sleep(1)
         with killed(writer):
-            database.restore()
+            random.choice([database.restore, database.restore_files])()
             start(ignorant)
             yield
