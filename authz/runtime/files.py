@@ -6,7 +6,7 @@ import secrets
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 _FSGROUP_DIRECTORY_MODE = 0o2770
 _FSGROUP_FILE_MODE = 0o660
@@ -80,6 +80,21 @@ class PrivateDirectory:
 
     def sync(self) -> None:
         os.fsync(self.fd)
+
+
+class PrivateFile(NamedTuple):
+    """For a library that opens a file by its path."""
+
+    directory: PrivateDirectory
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.directory.path / self.name
+
+    def ensure(self) -> Path:
+        self.directory.open(self.name, os.O_RDWR | os.O_CREAT).close()
+        return self.path
 
 
 def _make_private(fd: int, path: Path, private: int, after_fsgroup: int, forbidden: int) -> None:

@@ -159,14 +159,36 @@ def test_usage_that_goes_back_to_a_backup_says_that_it_is_incomplete(fleet, key,
     assert totals(fleet) == totals(fleet.add()) == (10, False)
 
 
+def break_the_outbox(node):
+    """Until the directory that this returns is removed."""
+    own = node.parts.exchange.reporter._outbox
+    own._file.execute("PRAGMA query_only = ON")
+    own._path.unlink(), own._path.mkdir()
+    return own._path
+
+
 def test_a_full_disk_keeps_counts_in_memory(fleet, key):
     (node,) = fleet.add().nodes
     go_down(fleet)
     fleet.send(key, 10), fleet.run(1)
-    node.parts.exchange.reporter._outbox._file.execute("PRAGMA query_only = ON")
+    break_the_outbox(node)
     fleet.send(key, 10), fleet.run(1)
     go_down(fleet, None)
     assert (totals(fleet), node.status["problems"]["outbox"]["cause"]) == ((20, True), "unusable")
+
+
+@pytest.mark.parametrize("cleanly", [False, True])
+def test_counts_go_back_to_a_disk_that_has_room_again(fleet, key, cleanly):
+    (node,) = fleet.add().nodes
+    go_down(fleet)
+    obstacle = break_the_outbox(node)
+    fleet.send(key, 10), fleet.run(1)
+    obstacle.rmdir()
+    fleet.send(key, 10), fleet.run(1)
+    problems = list(node.status["problems"])
+    fleet.restart(node, clean=cleanly)
+    go_down(fleet, None)
+    assert (totals(fleet), "outbox" in problems) == ((20, cleanly), False)
 
 
 @pytest.fixture

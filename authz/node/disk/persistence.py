@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from authz.node.store.live import LiveStore
 from authz.node.sync.membership import Membership
 from authz.node.sync.state import Grant, Terms
 from authz.node.sync.timekeeper import Timekeeper
+from authz.runtime.files import PrivateFile
 
 
 class Persistence:
@@ -68,17 +68,12 @@ class Persistence:
             live.swap(loaded.store)
         return loaded
 
-    def private_file(self, suffix: str) -> Path | None:
+    def private_file(self, suffix: str) -> PrivateFile | None:
         """A file beside the node's own that no other process uses, if there can be one."""
         if self._cache is None or not self._cache.identity.name:
             return None
-        directory = self._cache.files.directory
-        path = (directory.path / self._cache.identity.name).with_suffix(suffix)
-        try:
-            directory.open(path.name, os.O_RDWR | os.O_CREAT).close()
-        except OSError:
-            return None
-        return path
+        name = Path(self._cache.identity.name).with_suffix(suffix).name
+        return PrivateFile(self._cache.files.directory, name)
 
     async def flush(self) -> None:
         if self.writer:

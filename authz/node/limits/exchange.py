@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 from itertools import chain, count, repeat
-from pathlib import Path
 
 from authz.core.limits import Counters
 from authz.feed.counts import Reply
@@ -18,6 +17,7 @@ from authz.node.store.live import LiveStore
 from authz.node.sync.client import FeedClient, FeedError
 from authz.node.sync.push import Push
 from authz.node.sync.timekeeper import Timekeeper
+from authz.runtime.files import PrivateFile
 
 # Together these two keep what `kill -9` loses, and what other nodes do not know, under a second.
 REPORT_SECONDS = 0.7
@@ -57,7 +57,7 @@ class Exchange:
         counters.on_pressing = self._look.set
         push.on_counts = self._wake
 
-    def open(self, outbox: Path | None, is_new_instance: bool, is_leased: bool) -> None:
+    def open(self, outbox: PrivateFile | None, is_new_instance: bool, is_leased: bool) -> None:
         """A node that serves from its volume has the counts that it last heard, and its share."""
         self.reporter.open(outbox, is_new_instance)
         self._counters.fixed.is_known, self._counters.fixed.is_connected = is_leased, False

@@ -2,7 +2,8 @@
 
 A report that may have been sent is kept exactly as it was, so that sending it again counts nothing
 twice. What is counted behind it is added up by key and hour, so an outage needs room for the keys
-in use and not for their requests. It is a SQLite file in `cache_dir`, or in memory if that fails.
+in use and not for their requests. It is a SQLite file in `cache_dir`, or in memory while that
+fails.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ import orjson
 
 from authz.core.quotas import Span
 from authz.feed.counts import MAX_REPORT_ROWS
+from authz.runtime.files import PrivateFile
 
 T = TypeVar("T")
 
@@ -64,13 +66,19 @@ class Inheritance(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, path: Path | None, on_failure: Callable[[str], None]) -> None:
-        self._path, self._on_failure = path, on_failure
+    def __init__(self, place: PrivateFile | None, on_change: Callable[[str | None], None]) -> None:
+        """`on_change` is told why the file cannot be used, and None once it can again."""
+        self._place, self._on_change = place, on_change
+        self._is_displaced = False
         try:
-            self._file = self._connect(path)
-        except sqlite3.Error as error:
+            self._file = self._connect(place)
+        except (sqlite3.Error, OSError) as error:
             self._file = self._connect(None)
             self._give_up_file(error)
+
+    @property
+    def _path(self) -> Path | None:
+        return self._place.path if self._place else None
 
     def inherit(self, now: float) -> Inheritance:
         def read() -> Inheritance:
@@ -161,30 +169,51 @@ class Outbox:
     def _do(self, work: Callable[[], T]) -> T:
         try:
             with self._file:
-                return work()
+                result = work()
         except (sqlite3.Error, ValueError, TypeError) as error:
-            if self._path is None:
+            if self._place is None or self._is_displaced:
                 raise
-            on_disk, self._file = self._file, self._connect(None)
-            if isinstance(
-                error, sqlite3.OperationalError
-            ):  # a full disk, where it can still be read
-                with contextlib.suppress(sqlite3.Error):
-                    on_disk.backup(self._file)
-            on_disk.close()
-            self._give_up_file(error)
-            return self._do(work)
+            self._move_to_memory(error)
+            with self._file:
+                return work()
+        if self._is_displaced:
+            self._try_the_disk_again()
+        return result
+
+    def _move_to_memory(self, error: Exception) -> None:
+        on_disk, self._file = self._file, self._connect(None)
+        if isinstance(error, sqlite3.OperationalError):  # a full disk, where it can still be read
+            with contextlib.suppress(sqlite3.Error):
+                on_disk.backup(self._file)
+        on_disk.close()
+        self._give_up_file(error)
+
+    def _try_the_disk_again(self) -> None:
+        try:
+            with contextlib.ExitStack() as unless_it_works:
+                unless_it_works.callback(self._remove_file)
+                unless_it_works.callback((on_disk := self._connect(self._place)).close)
+                self._file.backup(on_disk)
+                unless_it_works.pop_all()
+        except (sqlite3.Error, OSError):
+            return
+        self._file.close()
+        self._file, self._is_displaced = on_disk, False
+        self._on_change(None)
 
     def _give_up_file(self, error: Exception) -> None:
+        self._remove_file()
+        self._is_displaced = True
+        self._on_change(f"{self._path} cannot be used, so counts wait in memory: {error}")
+
+    def _remove_file(self) -> None:
         for suffix in ("", "-wal"):
             with contextlib.suppress(OSError):
                 Path(f"{self._path}{suffix}").unlink()
-        self._on_failure(f"{self._path} cannot be used, so counts wait in memory: {error}")
-        self._path = None
 
     @staticmethod
-    def _connect(path: Path | None) -> sqlite3.Connection:
-        file = sqlite3.connect(path or ":memory:", check_same_thread=False)
+    def _connect(place: PrivateFile | None) -> sqlite3.Connection:
+        file = sqlite3.connect(place.ensure() if place else ":memory:", check_same_thread=False)
         try:
             file.executescript(_SCHEMA)
         except sqlite3.Error:

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 from authz.core.fixed_counts import FixedCounts
@@ -13,6 +12,7 @@ from authz.node.limits.outbox import Outbox, Report
 from authz.node.limits.usage import Usage
 from authz.node.observe.health import Health
 from authz.node.pacing import Pacer
+from authz.runtime.files import PrivateFile
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Reporter:
         self._health, self._pacer = health, pacer
         self._number, self._since = 0, 0.0
         self._only_in_memory: Report | None = None
-        self._outbox = Outbox(None, self._failed)
+        self._outbox = Outbox(None, self._note_trouble)
         self._thread = ThreadPoolExecutor(1)  # which also keeps the outbox's work in order
 
     @property
@@ -42,9 +42,9 @@ class Reporter:
         """No report is waiting for an answer."""
         return self._only_in_memory is None
 
-    def open(self, path: Path | None, is_new_instance: bool) -> None:
+    def open(self, place: PrivateFile | None, is_new_instance: bool) -> None:
         self._outbox.close()
-        self._outbox = Outbox(path, self._failed)
+        self._outbox = Outbox(place, self._note_trouble)
         inherited = self._outbox.inherit(self._now())
         self._fixed.hear(inherited.known)
         self._fixed.owe(inherited.owed)
@@ -120,5 +120,8 @@ class Reporter:
         # Shielded, so that work whose counts have left memory is done even at a stop.
         return await asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
 
-    def _failed(self, message: str) -> None:
-        self._health.failed("outbox", "unusable", message)
+    def _note_trouble(self, message: str | None) -> None:
+        if message:
+            self._health.failed("outbox", "unusable", message)
+        else:
+            self._health.succeeded("outbox")
