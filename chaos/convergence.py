@@ -102,10 +102,23 @@ def compare_with_database(system, history):
             may_be_revoked = any(
                 it.aspect == "revoked" and not it.write.refused for it in key.effects
             )
-            if request.reason not in expected + ["revoked"] * may_be_revoked:
+            allowed = expected + ["revoked"] * may_be_revoked
+            if "ok" not in expected and _may_have_ended_long_ago(history, key):
+                allowed.append("unknown_key")
+            if request.reason not in allowed:
                 history.mismatches.append(
                     Mismatch(request.started, node.name, key, request.reason, expected)
                 )
+
+
+def _may_have_ended_long_ago(history, key):
+    """A replica that started with its clock behind may have dated the end before the retention."""
+    return any(
+        fault.started < it.write.ended and it.write.started < fault.settled
+        for fault in history.faults_of(["restart_replica_at_wrong_time"])
+        for it in key.effects
+        if it.aspect in ("revoked", "expiry") and not it.write.refused
+    )
 
 
 def _reasons_for(record, now):
