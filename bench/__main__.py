@@ -24,6 +24,7 @@ SCENARIOS = (
     "billing",
     "console",
     "reads",
+    "growth",
     "soak",
 )
 

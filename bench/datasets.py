@@ -1,5 +1,6 @@
 """Projects of made-up keys, loaded through the real import API and kept between runs."""
 
+import csv
 import hashlib
 import json
 import shutil
@@ -41,6 +42,16 @@ def record(number, shape=STANDARD, tenant_id=None):
         "tenant_id": tenant_id or f"tenant-{number // KEYS_PER_TENANT:06}",
         **SHAPES[shape](number),
     }
+
+
+def write_csv(path, count):
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(("key", "tenant_id", "scopes", "rate_limits"))
+        for number in range(count):
+            own = record(number)
+            scopes = " ".join(own["scopes"])
+            writer.writerow((key(number), own["tenant_id"], scopes, "100/1m 900/1h"))
 
 
 def load(control, numbers, shape=STANDARD, tenant_id=None):

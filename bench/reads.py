@@ -4,7 +4,6 @@ The keys all have the same scopes and limits, so a walk gets them in groups. Key
 expiry or metadata of their own are slower to walk.
 """
 
-import csv
 import os
 import statistics
 import subprocess
@@ -186,13 +185,7 @@ def _start_of_a_command(comparison, planes):
 
 def _import(comparison, count):
     path = comparison.rig.path("keys.csv")
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(("key", "tenant_id", "scopes", "rate_limits"))
-        for number in range(count):
-            record = datasets.record(number)
-            scopes = " ".join(record["scopes"])
-            writer.writerow((datasets.key(number), record["tenant_id"], scopes, "100/1m 900/1h"))
+    datasets.write_csv(path, count)
 
     def into_a_new_plane(name, work):
         with comparison.rig.part() as rig:

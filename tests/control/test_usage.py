@@ -1,5 +1,6 @@
 """Usage is exact, or else says that it is not complete."""
 
+import shutil
 from datetime import UTC, datetime
 
 import httpx
@@ -13,6 +14,7 @@ from authz.control.log.writing import feed_write
 from authz.control.usage import ledgers, upkeep
 from authz.node.limits import outbox, reporter
 from tests.control.counting_fleet import ADMIN
+from tests.support.stepped_node import SteppedNode
 
 HOUR, DAY = 3600, 86_400
 
@@ -64,6 +66,25 @@ def test_nothing_is_lost_or_counted_twice_through_an_outage(
     assert totals(fleet)[1] is False
     go_down(fleet, None)
     assert totals(fleet) == (110, True)
+
+
+@pytest.mark.parametrize("original", ["runs on", "has stopped"])
+def test_a_copy_of_a_volume_neither_repeats_nor_displaces_its_counts(fleet, key, original):
+    (node,) = fleet.add().nodes
+    go_down(fleet)
+    fleet.send(key, 80), fleet.run(1)
+    if original == "has stopped":
+        fleet.stop(fleet.nodes.pop())
+        node.close()
+    shutil.copytree(fleet.directory / "node-0", fleet.directory / "copy")
+    if original == "runs on":
+        fleet.send(key, 20), fleet.run(1)
+    go_down(fleet, None)
+    copy = SteppedNode(fleet.feed, fleet.directory / "copy", fleet.clock, node_id="node-0")
+    fleet.nodes.append(copy), fleet.join(copy)
+    for _ in range(4):
+        copy.exchange()
+    assert totals(fleet)[0] == (100 if original == "runs on" else 80)
 
 
 def test_a_clean_stop_leaves_usage_exact_and_complete(fleet, key):

@@ -80,12 +80,16 @@ class Outbox:
     def _path(self) -> Path | None:
         return self._place.path if self._place else None
 
-    def inherit(self, now: float) -> Inheritance:
+    def inherit(self, now: float, is_new_instance: bool) -> Inheritance:
         def read() -> Inheritance:
-            while self._seal():
-                pass
             execute = self._file.execute
             stopped_at = execute("SELECT max(time) FROM stopped").fetchone()[0]
+            if is_new_instance and stopped_at is None:
+                # This may be a copy. Its original would send these and more under the same number.
+                for table in ("unsealed", "usage", "meters"):
+                    execute(f"DELETE FROM {table}")
+            while self._seal():
+                pass
             execute("DELETE FROM stopped")
             self._drop_ended(now)
             reports = [_decoded(blob) for (blob,) in execute("SELECT report FROM reports")]

@@ -45,7 +45,7 @@ class Reporter:
     def open(self, place: PrivateFile | None, is_new_instance: bool) -> None:
         self._outbox.close()
         self._outbox = Outbox(place, self._note_trouble)
-        inherited = self._outbox.inherit(self._now())
+        inherited = self._outbox.inherit(self._now(), is_new_instance)
         self._fixed.hear(inherited.known)
         self._fixed.owe(inherited.owed)
         if not is_new_instance:
