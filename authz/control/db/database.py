@@ -162,6 +162,10 @@ class Database(ABC):
         """
 
     @abstractmethod
+    def note_growth(self, table: sa.Table, new_rows: int) -> None:
+        """After a bulk write, so that the next query is not planned for an empty table."""
+
+    @abstractmethod
     def lock_schema(self, connection: sa.Connection) -> None:
         """Keep out any other `init` until the transaction ends."""
 

@@ -10,7 +10,11 @@ from authz.control.db.tables import feeds, keys, tenant_revocations, tenants
 from authz.core.records import retention_seconds
 from authz.runtime.values import Json
 
-OWN_TENANT = (tenants.c.id == keys.c.tenant_id) & (tenants.c.feed_id == keys.c.feed_id)
+# Arithmetic hides the column from the planner, which might otherwise scan the feed's whole index.
+UNINDEXED_FEED_ID = keys.c.feed_id + 0
+
+# Or it might take a new feed to have few tenants, and read through them all for each key.
+OWN_TENANT = (tenants.c.id == keys.c.tenant_id) & (tenants.c.feed_id == UNINDEXED_FEED_ID)
 IS_REVOKED = (keys.c.state == "revoked") | (keys.c.epoch < tenants.c.epoch)
 
 _KILLED_AT = (
@@ -35,9 +39,6 @@ KEYS: Query = sa.select(
     sa.case((keys.c.epoch < tenants.c.epoch, _KILLED_AT)).label("tenant_revoked_at"),
     tenants.c.disabled.label("tenant_disabled"),
 ).select_from(keys.outerjoin(tenants, OWN_TENANT).outerjoin(feeds, feeds.c.id == keys.c.feed_id))
-
-# Arithmetic hides the column from the planner, which might otherwise scan the feed's whole index.
-UNINDEXED_FEED_ID = keys.c.feed_id + 0
 
 # All that it takes to revoke a key, and to say which it was.
 BRIEF = KEYS.with_only_columns(

@@ -20,7 +20,7 @@ from sqlalchemy.exc import InvalidatePoolError, SQLAlchemyError
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.types import TypeEngine
 
-from authz.api.errors import NoQuorum
+from authz.api.errors import NoQuorum, OutcomeUnknown
 from authz.control.db.database import (
     Database,
     Standing,
@@ -57,6 +57,7 @@ _INCARNATION = (
     " extract(epoch FROM pg_postmaster_start_time()))"
     " FROM pg_database WHERE datname = current_database()"
 )
+_ROWS_WHEN_ANALYSED = "SELECT reltuples FROM pg_class WHERE oid = %s::regclass"
 _BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED;"
     " SET LOCAL synchronous_commit = {level};"
@@ -181,6 +182,15 @@ class PostgresDatabase(Database):
         if (kind := self._kinds.get(column)) is None:
             kind = self._kinds[column] = column.type.compile(self.engine.dialect)
         return f"{term}::{kind}"
+
+    def note_growth(self, table: sa.Table, new_rows: int) -> None:
+        # Autovacuum may take a minute to come. Until then, each page of a list sorts the table.
+        with suppress(SQLAlchemyError, OutcomeUnknown):
+            with self.read() as connection:
+                ((rows_when_analysed,),) = run(connection, _ROWS_WHEN_ANALYSED, [table.name])
+            if new_rows > max(rows_when_analysed, 0):
+                with self.write(replicated=False) as transaction:
+                    run(transaction.connection, f"ANALYZE (SKIP_LOCKED) {table.name}")
 
     def lock_schema(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")

@@ -71,6 +71,9 @@ class SqliteDatabase(Database):
         places = [f"({','.join('?' * len(columns))})"] * len(columns[0])
         return f"VALUES {','.join(places)}", list(chain.from_iterable(zip(*columns, strict=True)))
 
+    def note_growth(self, table: sa.Table, new_rows: int) -> None:
+        """Its plans do not depend on a table's size."""
+
     def lock_schema(self, connection: sa.Connection) -> None:
         """Every write already excludes every other."""
 

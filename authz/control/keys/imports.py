@@ -14,6 +14,7 @@ from authz.control.accounts.access import OPERATORS, Caller, one_feed
 from authz.control.db import key_rows
 from authz.control.db.database import slices
 from authz.control.db.statement import Row
+from authz.control.db.tables import keys, tenants
 from authz.control.keys import fields, imported_tenants
 from authz.control.log.feed_write import HEAD
 from authz.control.log.storage import Feed, Storage
@@ -55,6 +56,9 @@ def import_keys(storage: Storage, caller: Caller, request: Import) -> Written[Im
                     write.audit("key.import", None, keys=len(new))
             commits.append(write.commit)
             read_at = read_at if has_moved else write.version
+        owners = [record.given.tenant_id for record in distinct if record.hash not in held]
+        storage.db.note_growth(keys, len(owners))
+        storage.db.note_growth(tenants, len(set(owners)))
     answer = _report(records, distinct, held, request.dry_run)
     return Written(answer, commits)
 
