@@ -169,6 +169,7 @@ class ApiClient:
             )
             cause = type(error).__name__
             raise ApiError(f"no answer from {self._url} ({cause}){doubt}") from None
+        del response.stream  # a cycle, which would keep both bodies until the next collection
         return self._read(response)
 
     def _read(self, response: httpx.Response) -> Json:

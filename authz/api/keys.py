@@ -1,6 +1,7 @@
 """Keys: what the API takes and gives."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -160,7 +161,8 @@ class KeyReceipt(Receipt, RevokedKey):
     pass
 
 
-class Match(Answer):
+@dataclass(slots=True)  # a command may hold a million
+class Match:
     index: int  # in the request
     id: str
     project_id: str

@@ -1,6 +1,7 @@
 """Revoking many keys, by id or as found in a leak, under one receipt."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from authz.runtime.errors import UserError
 from authz.runtime.values import Json
 
 _MAX_ROWS = 50
+_DESCRIBED = [field.name for field in fields(Match) if field.name != "index"]
 _EMPTY = "there is nothing to revoke: the input is empty"
 
 
@@ -28,7 +30,7 @@ class Revoked(NamedTuple):
 
     def describe(self, match: Match) -> Json:
         line = {"line": self.lines[match.index]} if self.lines else {}
-        return match.model_dump(exclude={"index"}) | line
+        return {name: getattr(match, name) for name in _DESCRIBED} | line
 
     def as_json(self) -> Json:
         matched = list(map(self.describe, self.receipt.matched))
@@ -91,11 +93,11 @@ def _revoke(
 
 def print_matches(revoked: Revoked) -> None:
     matched = revoked.receipt.matched
-    fields = ["id", "tenant_id", "project_id", "env", "name", "already_revoked"]
+    columns = ["id", "tenant_id", "project_id", "env", "name", "already_revoked"]
     if revoked.lines:
-        fields.insert(0, "line")
-    headings = [field.removesuffix("_id").replace("_", " ") for field in fields]
+        columns.insert(0, "line")
+    headings = [field.removesuffix("_id").replace("_", " ") for field in columns]
     shown = map(revoked.describe, matched[:_MAX_ROWS])
-    print_table(headings, ([match[field] for field in fields] for match in shown))
+    print_table(headings, ([match[field] for field in columns] for match in shown))
     if len(matched) > _MAX_ROWS:
         print(f"and {len(matched) - _MAX_ROWS:,} more. --json lists them all.")

@@ -1,14 +1,20 @@
 """The administration commands, against a real control plane."""
 
+import gc
 import json
 import shlex
 
+import httpx
 import pytest
 
+from authz.api.accounts import LIST_PROJECTS
+from authz.api.client import ApiClient
 from authz.api.fleet import Receipt
+from authz.api.paging import IdPaging
 from authz.cli.main import main
 from authz.cli.receipts import print_receipt
 from authz.core.keys import mint_key
+from authz.runtime.control_link import ApiSettings
 from tests.control.helpers import Project, in_background, records
 from tests.support.control import ControlPlane
 from tests.support.processes import free_port, wait_for
@@ -320,3 +326,19 @@ def test_a_webhook_is_added_changed_listed_and_deleted(authz, plane):
     assert made["secret"] not in webhooks("list") + webhooks("show", made["id"])
     webhooks("delete", made["id"])
     assert "no such webhook" in webhooks("deliveries", made["id"], status=1)
+
+
+def test_the_client_leaves_no_answer_for_the_collector(plane):
+    """A bulk command collects so seldom that it would hold every page of an export."""
+
+    def responses():
+        return sum(type(it) is httpx.Response for it in gc.get_objects())
+
+    with ApiClient(ApiSettings(control_url=plane.url, token=plane.admin_token)) as api:
+        gc.disable()
+        try:
+            before = responses()
+            assert api.call(LIST_PROJECTS, IdPaging()).items
+            assert responses() <= before
+        finally:
+            gc.enable()
