@@ -44,7 +44,7 @@ def repair(storage: Storage, feed: Feed) -> bool:
 def step_past_the_lost_history(storage: Storage, feed: Feed) -> None:
     """A key that is minted now must outlive a revocation of its tenant in the same second."""
     with _writing(storage, feed) as write:
-        write.mark(above=write.next_version + SECOND)
+        _skip_a_second(write)
 
 
 def storable(columns: Json) -> Json:
@@ -66,8 +66,7 @@ def _replay(storage: Storage, feed: Feed) -> None:
     journal, keys, tenants = storage.journal, 0, 0
     witnesses = journal.position(feed.name).witnesses
     with _writing(storage, feed) as first:
-        # A second on, so that no epoch of the lost history is given out again.
-        first.mark(above=max(first.next_version, *witnesses) + SECOND)
+        _skip_a_second(first, *witnesses)
         replicas.note_loss(storage, first.connection)
     for page in journal.pages("plan", feed.name):
         with _writing(storage, feed) as write:
@@ -94,6 +93,11 @@ def _replay(storage: Storage, feed: Feed) -> None:
     metrics.reapplied.labels("key").inc(keys)
     metrics.reapplied.labels("tenant").inc(tenants)
     log.warning("journal_applied", feed=feed.name, keys=keys, tenants=tenants)
+
+
+def _skip_a_second(write: FeedWrite, *lost_versions: int) -> None:
+    """So that no epoch of the lost history is given out again."""
+    write.mark(above=max([write.next_version, *lost_versions]) + SECOND)
 
 
 @contextmanager

@@ -193,13 +193,13 @@ class Outbox:
         self._give_up_file(error)
 
     def _try_the_disk_again(self) -> None:
+        on_disk = None
         try:
-            with contextlib.ExitStack() as unless_it_works:
-                unless_it_works.callback(self._remove_file)
-                unless_it_works.callback((on_disk := self._connect(self._place)).close)
-                self._file.backup(on_disk)
-                unless_it_works.pop_all()
+            self._file.backup(on_disk := self._connect(self._place))
         except (sqlite3.Error, OSError):
+            if on_disk:
+                on_disk.close()
+            self._remove_file()
             return
         self._file.close()
         self._file, self._is_displaced = on_disk, False
