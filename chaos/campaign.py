@@ -141,6 +141,7 @@ def _strike(strike, system, history):
         record.backup_started = system.database.backup_started
     history.faults.append(record)
     with FAULTS[strike.kind].inject(system, strike.target, Random(strike.seed)):
+        record.clock_error = getattr(strike.target, "clock_error", 0)
         time.sleep(strike.seconds)
     record.ended = time.monotonic()
     return record

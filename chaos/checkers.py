@@ -52,7 +52,7 @@ def an_awaited_node_stops_on_time(history, _):
 def _can_tell_the_time(history, write, receipt, request):
     """Not if a replica started with a wrong clock, or a node was served without the write."""
     return not any(
-        fault.started < receipt.ended and receipt.started < fault.settled + _RECORD_SECONDS
+        fault.overlaps(receipt.started - _RECORD_SECONDS, receipt.ended)
         for fault in history.faults_of(["restart_replica_at_wrong_time"])
     ) and not access.was_rolled_back(history, write, request.ended)
 

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from authz.core.records import retention_seconds
 from chaos.api import monotonic_of
 from chaos.history import Calm, Mismatch, Recovery
 from chaos.probes import Probe
@@ -98,26 +99,26 @@ def compare_with_database(system, history):
         for request in _ask_about(history.keys, node, history):
             key = request.key
             expected = _reasons_for(records.get(key.id), request.started)
-            # A node keeps a revocation that was never acknowledged, and then lost.
-            may_be_revoked = any(
-                it.aspect == "revoked" and not it.write.refused for it in key.effects
-            )
-            allowed = expected + ["revoked"] * may_be_revoked
-            if "ok" not in expected and _may_have_ended_long_ago(history, key):
-                allowed.append("unknown_key")
-            if request.reason not in allowed:
+            if request.reason not in expected and not _is_excused(history, request, expected):
                 history.mismatches.append(
                     Mismatch(request.started, node.name, key, request.reason, expected)
                 )
 
 
-def _may_have_ended_long_ago(history, key):
-    """A replica that started with its clock behind may have dated the end before the retention."""
+def _is_excused(history, request, expected):
+    effects = [it for it in request.key.effects if not it.write.refused]
+    if request.reason == "revoked":
+        # A node keeps a revocation that was never acknowledged, and then lost.
+        return any(it.aspect == "revoked" for it in effects)
+    if request.reason != "unknown_key" or "ok" in expected:
+        return False
+    # A replica that started with its clock far behind dated the key's end before the retention.
     return any(
-        fault.started < it.write.ended and it.write.started < fault.settled
+        fault.overlaps(it.write.started, it.write.ended)
         for fault in history.faults_of(["restart_replica_at_wrong_time"])
-        for it in key.effects
-        if it.aspect in ("revoked", "expiry") and not it.write.refused
+        if fault.clock_error < -retention_seconds()
+        for it in effects
+        if it.aspect in ("revoked", "expiry")
     )
 
 

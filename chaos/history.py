@@ -133,6 +133,10 @@ class Fault:
     ended: float = math.inf
     settled: float = math.inf  # when the recovery after it ended
     backup_started: float | None = None  # of a restore
+    clock_error: int = 0  # of its target, in seconds ahead
+
+    def overlaps(self, started, ended):
+        return self.started < ended and started < self.settled
 
 
 class Recovery(NamedTuple):

@@ -58,6 +58,7 @@ class Rigged(Process):
         threading.Thread(target=self._copy_log, args=(pipe,), daemon=True).start()
 
     def set_clock(self, seconds_ahead):
+        self.clock_error = seconds_ahead
         replace_file(self._offset_path, f"{seconds_ahead:+d}\n")
 
     def block_log(self):

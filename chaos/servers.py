@@ -48,8 +48,8 @@ class FleetNode(Node, Rigged):
     def start(self, ready=False, **changed_settings):
         self.life = Life(f"{self.name}-{next(self._starts)}", lineage=self._lineage)
         self._lives[self.life.name] = self.life
-        # A walk has pages for a fault to fall between, but no more as the campaign goes on.
-        self.settings["page_size"] = max(20, len(self._keys) // 10)
+        # A walk has many pages for a fault to fall between, but no more as the campaign goes on.
+        self.settings["page_size"] = max(20, len(self._keys) // 25)
         super().start(ready, key_id_header=ADMITTED_BY + self.life.name, **changed_settings)
         return self
 

@@ -95,10 +95,8 @@ def may_be_lost(request):
 
 def met(history, reading, kinds):
     """Whether one of these faults came while the reading's key was in use."""
-    return any(
-        reading.key.minted.started < fault.settled and fault.started < reading.ended
-        for fault in history.faults_of(kinds)
-    )
+    since = reading.key.minted.started
+    return any(fault.overlaps(since, reading.ended) for fault in history.faults_of(kinds))
 
 
 def seconds_lost(history, reading, admitted):
