@@ -78,6 +78,7 @@ def test_a_damaged_snapshot_is_refused_and_the_node_runs_on(control, new_node):
     assert node.start().check(key).reason == "ok"
     assert node.metric("authz_snapshot_refused_total", cause="corrupt") == 1
     assert node.events("snapshot_failed")[0]["cause"] == "corrupt"
+    node.wait_until(lambda: not node.status["problems"], "a new snapshot to end the problem")
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

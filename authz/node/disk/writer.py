@@ -113,6 +113,7 @@ class Writer:
             is_removed = await self._give_up_snapshot(store, snapshot, error)
             return state.begin_storing(), store.version if is_removed else None
         self._health.succeeded("save")
+        self._health.succeeded("snapshot")  # this one replaces any that was refused at the start
         return standing, version
 
     def close(self) -> None:
